@@ -1,0 +1,44 @@
+"""Arithmetic on pytrees of arrays."""
+
+import functools
+import math
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+
+PyTree = Any
+T = TypeVar("T")
+
+
+def select(condition: jax.Array, if_true: T, if_false: T) -> T:
+    """One of two trees, by a scalar condition."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def weighted_mean(stacked: T, weights: jax.Array) -> T:
+    """The mean over each leaf's first axis. Rows of weight 0 count for nothing, even if NaN."""
+    total = weights.sum()
+    shares = weights / jnp.where(total > 0, total, 1)
+
+    def mean(leaf: jax.Array) -> jax.Array:
+        share = jnp.expand_dims(shares, range(1, leaf.ndim))
+        return (share * jnp.where(share > 0, leaf, 0)).sum(0)
+
+    return jax.tree.map(mean, stacked)
+
+
+def all_finite(tree: PyTree) -> jax.Array:
+    """Whether no leaf holds a NaN or an infinity."""
+    checks = (jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree))
+    return functools.reduce(jnp.logical_and, checks, jnp.bool_(True))
+
+
+def count_bytes(tree: PyTree) -> int:
+    """The size of a tree of arrays, or of their shapes."""
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def zeros_like(shapes: T, *leading: int) -> T:
+    """Zeros in the shape of each leaf, with extra leading axes if given."""
+    return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape), leaf.dtype), shapes)

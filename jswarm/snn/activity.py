@@ -1,0 +1,111 @@
+"""Firing rates, operation counts and the energy of an inference."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+COLLECTION = "activity"
+"""The Flax collection into which layers report, when it is mutable."""
+
+MAC_J = 3.2e-12
+AC_J = 0.1e-12
+
+
+class Firing(NamedTuple):
+    """What a layer of spiking neurons reports."""
+
+    rate: jax.Array  # [B] spikes per neuron and step
+    neurons: int
+    steps: int
+
+
+class Synapses(NamedTuple):
+    """What a layer of weights reports."""
+
+    weights: int
+    connections: int  # multiplications in one dense pass over one example
+    passes: int  # 1 for a still input, else T
+    input_rate: jax.Array | None  # [B], or None if the input is not spikes
+
+
+class Operations(NamedTuple):
+    """The work of one inference."""
+
+    macs: jax.Array | float  # multiply-accumulates
+    acs: jax.Array | float  # accumulates: one for each spike that crosses a synapse
+
+    def energy_j(self, mac_j: float = MAC_J, ac_j: float = AC_J) -> jax.Array:
+        return jnp.asarray(self.macs * mac_j + self.acs * ac_j)
+
+
+class Activity(NamedTuple):
+    """The reports of a network's layers by name, in the order in which they ran."""
+
+    firing: dict[str, Firing]
+    synapses: dict[str, Synapses]
+
+    @classmethod
+    def gather(cls, collection: Mapping[str, Any]) -> "Activity":
+        """Reads the collection that `apply(..., mutable="activity")` returns."""
+        reports = dict(_walk(collection, ()))
+        return cls(
+            {name: item for name, item in reports.items() if isinstance(item, Firing)},
+            {name: item for name, item in reports.items() if isinstance(item, Synapses)},
+        )
+
+    def network_rate(self) -> jax.Array:
+        """The firing rate over all neurons, `[B]`."""
+        spikes = sum(layer.rate * float(layer.neurons) for layer in self.firing.values())
+        return jnp.asarray(spikes) / float(sum(layer.neurons for layer in self.firing.values()))
+
+    def operations(self) -> Operations:
+        """Each layer charged at the rate of its input spikes, or in full if it takes none."""
+        macs: jax.Array | float = 0.0
+        acs: jax.Array | float = 0.0
+        for layer in self.synapses.values():
+            dense = float(layer.connections * layer.passes)
+            if layer.input_rate is None:
+                macs += dense
+            else:
+                acs += dense * layer.input_rate
+        return Operations(macs, acs)
+
+    def ann_operations(self) -> Operations:
+        """One dense pass through the same layers."""
+        return Operations(float(sum(layer.connections for layer in self.synapses.values())), 0.0)
+
+    def operations_by_weights(self) -> Operations:
+        """The count behind Table I of Shang et al., which understates convolutions.
+
+        Each weight counts once however often it is used, at its own layer's output rate, and
+        the first layer's count again as MACs.
+        """
+        layers = list(self.synapses.values())
+        pairs = zip(layers, self.firing.values(), strict=False)
+        acs = sum(float(layer.weights * firing.steps) * firing.rate for layer, firing in pairs)
+        return Operations(float(sum(layer.weights for layer in layers[:1])), acs)
+
+    def ann_operations_by_weights(self) -> Operations:
+        """That table's count for the ANN: one MAC for each weight."""
+        return Operations(float(sum(layer.weights for layer in self.synapses.values())), 0.0)
+
+
+def _walk(node: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    for name, child in node.items():
+        if isinstance(child, Mapping):
+            yield from _walk(child, (*path, name))
+        else:  # One report for each time that the layer was called.
+            for call, report in enumerate(child):
+                yield "_".join((*path, str(call)) if call else path), report
+
+
+def example_rates(spikes: jax.Array) -> jax.Array:
+    """The mean of `[T, ..., B, C]` for each example, `[B]`."""
+    return spikes.reshape(-1, *spikes.shape[-2:]).mean(0).mean(-1)
+
+
+def firing_rate(spikes: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+    """Spikes per neuron and step in `[T, ..., B, C]`, over the examples that `mask` keeps."""
+    return example_rates(spikes).mean(where=mask)

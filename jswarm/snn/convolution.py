@@ -1,0 +1,74 @@
+"""A convolution that stays fast inside loops and under `vmap` on the CPU.
+
+There, XLA has fast kernels only for ungrouped NHWC/HWIO convolutions. Autodiff's transposed
+convolutions and `vmap`'s grouped ones are neither, and run up to 30 times slower.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import sequential_vmap
+
+
+def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Convolves `[T, H, W, B, C]` with an odd-sized `[h, w, C, D]`, keeping H and W."""
+    return lax.platform_dependent(x, kernel, cpu=_convolve_on_cpu, default=convolve_plainly)
+
+
+def convolve_plainly(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The same result, left to the device's own library and to autodiff."""
+    t, h, w, b, c = x.shape
+    images = jnp.moveaxis(x, 3, 1).reshape(t * b, h, w, c)
+    return jnp.moveaxis(_nhwc(images, kernel, "SAME").reshape(t, b, h, w, -1), 1, 3)
+
+
+def _nhwc(x: jax.Array, kernel: jax.Array, padding: Any, **options: Any) -> jax.Array:
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=layout, **options)
+
+
+@sequential_vmap
+def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Treats the batch as one wide image, whose neighbouring pixels are B columns apart.
+
+    Edges are the slow part of the CPU's kernel, and one wide image has few.
+    """
+    t, h, w, b, c = x.shape
+    rows, columns = kernel.shape[0] // 2, kernel.shape[1] // 2 * b
+    padding = [(rows, rows), (columns, columns)]
+    wide = _nhwc(x.reshape(t, h, w * b, c), kernel, padding, rhs_dilation=(1, b))
+    return wide.reshape(t, h, w, b, -1)
+
+
+def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Convolves the input with the cotangent, one time step at a time to stay in the cache."""
+    h, w, c, d = shape
+
+    def add_step(total: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        # The barrier keeps XLA from folding the transpose back into the convolution.
+        images = lax.optimization_barrier(jnp.moveaxis(step[0], -1, 0))
+        return total + _nhwc(images, step[1], [(h // 2, h // 2), (w // 2, w // 2)]), None
+
+    @sequential_vmap
+    def over_time(x: jax.Array, cotangent: jax.Array) -> jax.Array:
+        return lax.scan(add_step, jnp.zeros((c, h, w, d), x.dtype), (x, cotangent))[0]
+
+    return jnp.moveaxis(over_time(x, cotangent), 0, 2)
+
+
+@jax.custom_vjp
+def _convolve_on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _interleaved(x, kernel)
+
+
+def _backward(
+    saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    x, kernel = saved
+    mirrored = lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
+    return _interleaved(cotangent, mirrored), _kernel_gradient(x, cotangent, kernel.shape)
+
+
+_convolve_on_cpu.defvjp(lambda x, kernel: (_interleaved(x, kernel), (x, kernel)), _backward)

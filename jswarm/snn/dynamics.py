@@ -1,0 +1,110 @@
+"""Runs a neuron over time: plainly, and by a faster route built from the same step."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jswarm.core.trees import PyTree
+from jswarm.snn.neurons import Neuron
+
+# Past this many steps, unrolling costs more in compiling than it saves in running.
+_MAX_UNROLLED = 12
+
+
+def simulate(
+    neuron: Neuron, currents: jax.Array, steps: int | None = None
+) -> tuple[jax.Array, PyTree]:
+    """The spikes and the states after each step, of neurons that start at rest.
+
+    Args:
+        neuron: The model.
+        currents: `[T, ...]`; or `[1, ...]`, for a current that is held for `steps`.
+        steps: How long a held current lasts.
+
+    >>> from jswarm.snn import Lif
+    >>> simulate(Lif(), jnp.array([1.1]), steps=6)[0].tolist()
+    [0.0, 0.0, 0.0, 1.0, 0.0, 0.0]
+    """
+
+    def advance(state: PyTree, current: jax.Array | None) -> tuple[PyTree, PyTree]:
+        state, spikes = neuron.step(state, currents[0] if current is None else current)
+        return state, (spikes, state)
+
+    varying = currents if len(currents) > 1 else None
+    return lax.scan(advance, neuron.init(currents[0]), varying, _length(currents, steps))[1]
+
+
+def fire(
+    neuron: Neuron, currents: jax.Array, steps: int | None = None, pool: bool = False
+) -> jax.Array:
+    """The spikes that `simulate` gives, with the same gradients, but faster.
+
+    With `pool`, currents are `[T, H, W, B, C]` and the spikes are averaged over 2x2 windows, so
+    that they are never stored at full size. An odd last row or column is dropped.
+    """
+    steps = _length(currents, steps)
+    if pool:
+        t, h, w, b, c = currents.shape
+        currents = currents[:, : h // 2 * 2, : w // 2 * 2].reshape(t, h // 2, 2, w // 2, 2, b, c)
+    if neuron.spiking and steps <= _MAX_UNROLLED:
+        return _fire_unrolled(neuron, currents, steps, pool)
+    spikes, _ = simulate(neuron, currents, steps)
+    return _average_windows(spikes) if pool else spikes
+
+
+def _length(currents: jax.Array, steps: int | None) -> int:
+    return len(currents) if len(currents) > 1 or steps is None else steps
+
+
+@jax.custom_vjp
+def _average_windows(x: jax.Array) -> jax.Array:
+    # On the CPU, four slices fuse with the neuron where a reduction would not...
+    return jnp.asarray(sum(x[..., i, :, j, :, :] for i in (0, 1) for j in (0, 1))) / 4
+
+
+def _spread_windows(_: None, cotangent: jax.Array) -> tuple[jax.Array]:
+    # ...but their own transposes would be four padded copies.
+    *outer, w, b, c = cotangent.shape
+    return (jnp.broadcast_to(cotangent[..., None, :, None, :, :] / 4, (*outer, 2, w, 2, b, c)),)
+
+
+_average_windows.defvjp(lambda x: (_average_windows(x), None), _spread_windows)
+
+
+def _unroll(neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool) -> list[jax.Array]:
+    state, outputs = neuron.init(currents[0]), []
+    for t in range(steps):
+        state, spikes = neuron.step(state, currents[t % len(currents)])
+        outputs.append(_average_windows(spikes) if pool else spikes)
+    return outputs
+
+
+def _stack(steps: list[jax.Array]) -> jax.Array:
+    # Without the barriers, XLA repeats the neuron's arithmetic inside each consumer.
+    return lax.optimization_barrier(jnp.stack(lax.optimization_barrier(steps)))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _fire_unrolled(neuron: Neuron, currents: jax.Array, steps: int, pool: bool) -> jax.Array:
+    return _stack(_unroll(neuron, list(currents), steps, pool))
+
+
+def _forward(
+    neuron: Neuron, currents: jax.Array, steps: int, pool: bool
+) -> tuple[jax.Array, tuple[Neuron, jax.Array]]:
+    return _fire_unrolled(neuron, currents, steps, pool), (neuron, currents)
+
+
+def _backward(
+    steps: int, pool: bool, saved: tuple[Neuron, jax.Array], cotangent: jax.Array
+) -> tuple[Neuron, jax.Array]:
+    # Recomputing the voltages is cheaper than reading them back from memory.
+    neuron, currents = saved
+    _, pull = jax.vjp(functools.partial(_unroll, steps=steps, pool=pool), neuron, list(currents))
+    d_neuron, d_currents = pull(list(lax.optimization_barrier(cotangent)))
+    return d_neuron, _stack(d_currents)
+
+
+_fire_unrolled.defvjp(_forward, _backward)

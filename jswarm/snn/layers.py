@@ -1,0 +1,135 @@
+"""Flax layers that report their own firing rates and operations.
+
+Activations are `[T, ..., B, C]`: time first, then any image axes, the batch and the channels. A
+signal that is constant in time has T = 1, so the layers before the first neurons run only once.
+"""
+
+import math
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jswarm.snn.activity import COLLECTION, Firing, Synapses, example_rates
+from jswarm.snn.convolution import convolve
+from jswarm.snn.dynamics import fire
+from jswarm.snn.neurons import Neuron
+
+
+def _uniform(fan_in: int) -> Callable[..., jax.Array]:
+    """PyTorch's default for weights and biases, with which the papers' networks were trained."""
+    bound = fan_in**-0.5
+    return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+
+def _reporting(layer: nn.Module) -> bool:
+    return layer.is_mutable_collection(COLLECTION) and not layer.is_initializing()
+
+
+def _report_synapses(layer: "Dense | Conv", x: jax.Array, kernel: jax.Array) -> None:
+    if _reporting(layer):
+        connections = kernel.size * math.prod(x.shape[1:-2])
+        rate = example_rates(jnp.abs(x)) if layer.takes_spikes else None
+        layer.sow(COLLECTION, "report", Synapses(kernel.size, connections, len(x), rate))
+
+
+class Dense(nn.Module):
+    """A fully connected layer. If it `takes_spikes`, its work is counted in accumulates."""
+
+    features: int
+    takes_spikes: bool = False
+    bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        fan_in = x.shape[-1]
+        kernel = self.param("kernel", _uniform(fan_in), (fan_in, self.features))
+        _report_synapses(self, x, kernel)
+        # One matrix product over all steps and examples.
+        y = (x.reshape(-1, fan_in) @ kernel).reshape(*x.shape[:-1], self.features)
+        return y + self.param("bias", _uniform(fan_in), (self.features,)) if self.bias else y
+
+
+class Conv(nn.Module):
+    """A convolution of odd `size` with no bias, which keeps the image's height and width."""
+
+    features: int
+    takes_spikes: bool = False
+    size: int = 3
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", _uniform(math.prod(shape[:-1])), shape)
+        _report_synapses(self, x, kernel)
+        return convolve(x, kernel)
+
+
+class BatchNorm(nn.Module):
+    """Normalises each channel over time, space and the examples that `mask` keeps.
+
+    The running statistics follow PyTorch's rule, with an unbiased variance.
+    """
+
+    momentum: float = 0.1
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array, train: bool) -> jax.Array:
+        channels = x.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels, jnp.float32)
+        running_var = self.variable("batch_stats", "var", jnp.ones, channels, jnp.float32)
+        mean, var = running_mean.value, running_var.value
+        if train:
+            count = jnp.maximum(mask.sum() * float(math.prod(x.shape[:-2])), 1)
+            axes = range(x.ndim - 2)
+            mean = jnp.where(mask[:, None], x.sum(axes), 0).sum(0) / count
+            square = jnp.where(mask[:, None], jnp.square(x).sum(axes), 0).sum(0) / count
+            var = jnp.maximum(square - jnp.square(mean), 0)
+            if not self.is_initializing():
+                unbiased = var * count / jnp.maximum(count - 1, 1)
+                running_mean.value += self.momentum * (mean - running_mean.value)
+                running_var.value += self.momentum * (unbiased - running_var.value)
+        gain = scale * jax.lax.rsqrt(var + self.epsilon)
+        return x * gain + (bias - mean * gain)
+
+
+class Dropout(nn.Module):
+    """Drops the same inputs at every time step."""
+
+    rate: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
+        if not train:
+            return x
+        keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.rate, x.shape[1:])
+        return x * (keep.astype(x.dtype) / (1 - self.rate))
+
+
+class Neurons(nn.Module):
+    """A layer of neurons, and if `pool`, the 2x2 average pool after it.
+
+    Spiking neurons hold a still input for `steps`; conventional ones pass over it once.
+    """
+
+    neuron: Neuron
+    steps: int
+    pool: bool = False
+
+    @nn.compact
+    def __call__(self, currents: jax.Array) -> jax.Array:
+        spiking = self.neuron.spiking
+        output = fire(self.neuron, currents, self.steps if spiking else 1, self.pool)
+        if spiking and _reporting(self):
+            neurons = math.prod(currents.shape[1:-2]) * currents.shape[-1]
+            self.sow(COLLECTION, "report", Firing(example_rates(output), neurons, len(output)))
+        return output
+
+
+def flatten(x: jax.Array) -> jax.Array:
+    """`[T, ..., B, C]` as `[T, B, features]`, with the features in row, column, channel order."""
+    return jnp.moveaxis(x, -2, 1).reshape(len(x), x.shape[-2], -1)

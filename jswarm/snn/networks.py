@@ -1,0 +1,129 @@
+"""Networks. With the neuron `Relu`, each is its own ANN twin."""
+
+from typing import Any, Protocol
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import Widths, field
+from jswarm.snn.activity import COLLECTION, Activity
+from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, Neurons, flatten
+from jswarm.snn.neurons import NEURONS, Lif, Neuron
+
+Variables = dict[str, Any]
+"""A model as Flax holds it: `params`, and `batch_stats` if there are any."""
+
+MAX_LAYERS = 64
+
+
+class Network(Protocol):
+    def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
+        """Maps `[T, ..., B, C]` to `[T', B, classes]`, making Flax layers as it goes.
+
+        `mask[B]` is False for rows that only pad the batch.
+        """
+
+
+@component
+class ConvNet(Network):
+    """The network of Shang et al., at any width and image size.
+
+    Each convolution is followed by BatchNorm, neurons and a 2x2 average pool; each dense layer
+    has dropout before it and neurons after. The outputs vote for the classes in equal groups.
+    """
+
+    channels: Widths = field((32, 32), "Width of each 3x3 convolution", low=1, high=4096)
+    hidden: Widths = field((512,), "Width of each hidden dense layer", low=1, high=65536)
+    votes: int = field(10, "Output neurons for each class", low=1, high=1000)
+    dropout: float = field(0.5, "Share of each dense layer's inputs dropped", low=0, below=1)
+    steps: int = field(6, "Time steps for which an image is shown", low=1, high=10000)
+    neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
+
+    def validate(self) -> None:
+        _check_depth(self.hidden)
+
+    def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
+        if x.ndim != 5 or min(x.shape[1:3]) < 2 ** len(self.channels):
+            raise InputError(
+                f"network.channels has {len(self.channels)} layers, which need images of at least "
+                f"{2 ** len(self.channels)} pixels a side; the data's size is {x.shape[1:-2]}."
+            )
+        spikes = False
+        for i, width in enumerate(self.channels, 1):
+            x = Conv(width, spikes, name=f"conv{i}")(x)
+            x = BatchNorm(name=f"norm{i}")(x, mask, train)
+            x = Neurons(self.neuron, self.steps, pool=True, name=f"layer{i}")(x)
+            spikes = self.neuron.spiking
+        x = flatten(x)
+        for i, width in enumerate((*self.hidden, classes * self.votes), 1):
+            x = Dense(width, spikes, name=f"dense{i}")(Dropout(self.dropout)(x, train))
+            spikes = self.neuron.spiking
+            if spikes or i <= len(self.hidden):
+                x = Neurons(self.neuron, self.steps, name=f"layer{len(self.channels) + i}")(x)
+        return x.reshape(*x.shape[:2], classes, self.votes).mean(-1)
+
+
+@component
+class Mlp(Network):
+    """Dense layers with biases, each followed by neurons."""
+
+    hidden: Widths = field((200, 200), "Width of each hidden layer", low=1, high=65536)
+    steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
+    neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
+
+    def validate(self) -> None:
+        _check_depth(self.hidden)
+
+    def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
+        x = flatten(x)
+        for i, width in enumerate((*self.hidden, classes), 1):
+            x = Dense(width, self.neuron.spiking and i > 1, bias=True, name=f"dense{i}")(x)
+            if self.neuron.spiking or i <= len(self.hidden):
+                x = Neurons(self.neuron, self.steps, name=f"layer{i}")(x)
+        return x
+
+
+def _check_depth(hidden: Widths) -> None:
+    if len(hidden) > MAX_LAYERS:
+        raise InputError(f"hidden may list at most {MAX_LAYERS} layers; got {len(hidden):,}.")
+
+
+NETWORKS = {"conv": ConvNet, "mlp": Mlp}
+
+
+class Classifier(nn.Module):
+    """A network as a Flax module, from a batch to outputs `[T, B, classes]`.
+
+    A batch holds images `[B, H, W, C]`, vectors `[B, F]` or time series `[B, T, F]`. A spiking
+    network's outputs are spikes, and an ANN twin's are the logits of one pass.
+
+    >>> model = Classifier(Mlp(hidden=(8,), steps=4), classes=3)
+    >>> batch = jnp.ones((2, 5))
+    >>> model.apply(model.init(jax.random.key(0), batch), batch).shape
+    (4, 2, 3)
+    """
+
+    network: Network
+    classes: int
+
+    @nn.compact
+    def __call__(
+        self, inputs: jax.Array, mask: jax.Array | None = None, train: bool = False
+    ) -> jax.Array:
+        x = jnp.moveaxis(inputs, 0, -2)
+        mask = jnp.ones(len(inputs), bool) if mask is None else mask
+        return self.network.forward(x if inputs.ndim == 3 else x[None], self.classes, mask, train)
+
+    @nn.nowrap
+    def observe(self, variables: Variables, inputs: jax.Array) -> tuple[jax.Array, Activity]:
+        """The outputs at inference, and what each layer did."""
+        outputs, reports = self.apply(variables, inputs, mutable=COLLECTION)
+        return outputs, Activity.gather(reports.get(COLLECTION, {}))
+
+
+def predict(outputs: jax.Array) -> jax.Array:
+    """The class with the largest total over time, `[B]`. A tie goes to the lowest."""
+    return outputs.sum(0).argmax(-1)

@@ -1,0 +1,76 @@
+"""Neuron models. Each is one elementwise time step; `dynamics` runs it over time."""
+
+from typing import ClassVar, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.fields import field
+from jswarm.core.trees import PyTree
+from jswarm.snn.surrogates import SURROGATES, Arctan, FastSigmoid, Surrogate, spike
+
+
+class Neuron(Protocol):
+    spiking: ClassVar[bool] = True
+    """False for a conventional unit, which passes over a still input once."""
+
+    def init(self, current: jax.Array) -> PyTree:
+        """The state at rest of neurons shaped like `current`."""
+        return jnp.zeros_like(current)
+
+    def step(self, state: PyTree, current: jax.Array) -> tuple[PyTree, jax.Array]:
+        """The next state, and the spikes."""
+
+
+@component
+class Lif(Neuron):
+    """Leaky integrate-and-fire with a reset to zero: Eq. 10-11 of Shang et al.
+
+    h = u + (1 - decay) (I - u), and a spike if h >= threshold. The state is the voltage after
+    the reset, which passes no gradient. This is SpikingJelly's `LIFNode` with
+    `tau = 1 / (1 - decay)` and `detach_reset=True`.
+    """
+
+    decay: float = field(0.5, "Share of the voltage kept each step", low=0, below=1)
+    threshold: float = field(1.0, "Voltage at which it fires", above=0)
+    surrogate: Surrogate = field(Arctan(), "The spike's derivative", choices=SURROGATES)
+
+    def charge(self, voltage: jax.Array, current: jax.Array) -> jax.Array:
+        """The voltage before any reset."""
+        return voltage + (1 - self.decay) * (current - voltage)
+
+    def step(self, state: jax.Array, current: jax.Array) -> tuple[jax.Array, jax.Array]:
+        voltage = self.charge(state, current)
+        spikes = spike(voltage - self.threshold, self.surrogate, False)
+        return jnp.where(voltage >= self.threshold, 0, voltage), spikes
+
+
+@component
+class Leaky(Neuron):
+    """Leaky integrate-and-fire with a reset by subtraction, as Pereira et al. use.
+
+    u' = decay u + I - threshold s, where s is the last step's spike, and a spike if
+    u' > threshold. The reset passes no gradient. This is snnTorch's `Leaky(beta=decay)`.
+    """
+
+    decay: float = field(0.9, "Share of the voltage kept each step", low=0, high=1)
+    threshold: float = field(1.0, "Voltage above which it fires", above=0)
+    surrogate: Surrogate = field(FastSigmoid(), "The spike's derivative", choices=SURROGATES)
+
+    def step(self, state: jax.Array, current: jax.Array) -> tuple[jax.Array, jax.Array]:
+        voltage = self.decay * state + current - self.threshold * (state > self.threshold)
+        return voltage, spike(voltage - self.threshold, self.surrogate, True)
+
+
+@component
+class Relu(Neuron):
+    """max(I, 0), with no memory. It turns a spiking network into its ANN twin."""
+
+    spiking: ClassVar[bool] = False
+
+    def step(self, state: jax.Array, current: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return state, jax.nn.relu(current)
+
+
+NEURONS = {"lif": Lif, "leaky": Leaky, "relu": Relu}

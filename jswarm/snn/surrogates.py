@@ -1,0 +1,64 @@
+"""The spike function, and the smooth derivatives that stand in for its own."""
+
+import functools
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.fields import field
+
+
+class Surrogate(Protocol):
+    def derivative(self, x: jax.Array) -> jax.Array:
+        """The slope used for a spike at `x`, the voltage less the threshold."""
+
+
+@component
+class Arctan(Surrogate):
+    """(slope / 2) / (1 + (pi slope x / 2)^2): Eq. 15 of Shang et al."""
+
+    slope: float = field(3.0, "Sharpness, eta in the paper", above=0)
+
+    def derivative(self, x: jax.Array) -> jax.Array:
+        return self.slope / 2 / (1 + jnp.square(jnp.pi / 2 * self.slope * x))
+
+
+@component
+class FastSigmoid(Surrogate):
+    """1 / (1 + slope |x|)^2, as Pereira et al. use."""
+
+    slope: float = field(25.0, "Sharpness", above=0)
+
+    def derivative(self, x: jax.Array) -> jax.Array:
+        return 1 / jnp.square(1 + self.slope * jnp.abs(x))
+
+
+SURROGATES = {"arctan": Arctan, "fast_sigmoid": FastSigmoid}
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def spike(x: jax.Array, surrogate: Surrogate, strict: bool = False) -> jax.Array:
+    """1 where x >= 0 (x > 0 if `strict`) and 0 elsewhere, with the surrogate's derivative.
+
+    >>> float(jax.grad(spike)(0.0, Arctan(slope=3)))
+    1.5
+    """
+    return jnp.asarray(x > 0 if strict else x >= 0, jnp.result_type(x))
+
+
+def _forward(
+    x: jax.Array, surrogate: Surrogate, strict: bool
+) -> tuple[jax.Array, tuple[jax.Array, Surrogate]]:
+    return spike(x, surrogate, strict), (x, surrogate)
+
+
+def _backward(
+    strict: bool, saved: tuple[jax.Array, Surrogate], cotangent: jax.Array
+) -> tuple[jax.Array, None]:
+    x, surrogate = saved
+    return jnp.asarray(cotangent * surrogate.derivative(x), cotangent.dtype), None
+
+
+spike.defvjp(_forward, _backward)
