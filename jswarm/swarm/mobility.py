@@ -1,0 +1,89 @@
+"""Where the UAVs are, and how they move."""
+
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import PerUav, field
+from jswarm.core.trees import PyTree
+
+
+class Flight(NamedTuple):
+    position_m: jax.Array  # [K, 3], from the ground at the centre of the area
+    speed_mps: jax.Array  # [K], held through the coming round
+    carry: PyTree = None  # whatever else a mobility model remembers
+
+
+class Mobility(Protocol):
+    def init(self, key: jax.Array, uavs: int) -> Flight:
+        """Places the swarm."""
+
+    def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
+        """Moves each UAV for its own time, `seconds[K]`."""
+
+
+def distance_m(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The distance between points `[..., 3]`, floored at 1 m to keep losses and slopes finite."""
+    return jnp.sqrt(jnp.maximum(sum(jnp.square(a[..., i] - b[..., i]) for i in range(3)), 1.0))
+
+
+def reflect(x: jax.Array, half_width: jax.Array | float) -> jax.Array:
+    """Folds a coordinate into +-`half_width`, as any number of bounces off the edges would."""
+    return half_width - jnp.abs((x + half_width) % (4 * half_width) - 2 * half_width)
+
+
+def _direction(key: jax.Array, uavs: int) -> jax.Array:
+    angle = jax.random.uniform(key, (uavs,), maxval=2 * jnp.pi)
+    return jnp.stack([jnp.cos(angle), jnp.sin(angle)], -1)
+
+
+def _at_altitude(ground_m: jax.Array, altitude_m: PerUav) -> jax.Array:
+    return jnp.column_stack([ground_m, jnp.broadcast_to(altitude_m, len(ground_m))])
+
+
+@component
+class RandomHeading(Mobility):
+    """Each UAV keeps its own speed, turns at random each round and bounces off a square's edges."""
+
+    side_m: float = field(1000.0, "Side of the square", low=1, high=10**7)
+    altitude_m: PerUav = field(100.0, "Height above the ground", low=0, high=10**5)
+    min_speed_mps: float = field(10.0, "Speeds are drawn uniformly from here", low=0, high=340)
+    max_speed_mps: float = field(15.0, "... to here", low=0, high=340)
+
+    def validate(self) -> None:
+        if self.min_speed_mps > self.max_speed_mps:
+            raise InputError(f"min_speed_mps must be at most max_speed_mps, {self.max_speed_mps}.")
+
+    def init(self, key: jax.Array, uavs: int) -> Flight:
+        draws = jax.random.uniform(key, (uavs, 3))
+        speed = self.min_speed_mps + draws[:, 2] * (self.max_speed_mps - self.min_speed_mps)
+        return Flight(_at_altitude((draws[:, :2] - 0.5) * self.side_m, self.altitude_m), speed)
+
+    def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
+        start = flight.position_m[:, :2]
+        step = _direction(key, len(start)) * (flight.speed_mps * seconds)[:, None]
+        end = jnp.where(seconds[:, None] > 0, reflect(start + step, self.side_m / 2), start)
+        return flight._replace(position_m=_at_altitude(end, self.altitude_m))
+
+
+@component
+class Hover(Mobility):
+    """The UAVs hover at points drawn uniformly from a disc."""
+
+    radius_m: float = field(1000.0, "Radius of the disc", low=0, high=10**7)
+    altitude_m: PerUav = field(100.0, "Height above the ground", low=0, high=10**5)
+
+    def init(self, key: jax.Array, uavs: int) -> Flight:
+        bearing_key, range_key = jax.random.split(key)
+        radius = self.radius_m * jnp.sqrt(jax.random.uniform(range_key, (uavs, 1)))
+        ground = radius * _direction(bearing_key, uavs)
+        return Flight(_at_altitude(ground, self.altitude_m), jnp.zeros(uavs))
+
+    def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
+        return flight
+
+
+MOBILITIES = {"random_heading": RandomHeading, "hover": Hover}
