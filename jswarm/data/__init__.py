@@ -1,0 +1,22 @@
+"""Data sets, and ways to deal them out to UAVs."""
+
+from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Split, Transform
+from jswarm.data.partitions import Iid, Partitioner, distribute
+from jswarm.data.sources import FashionMnist, FashionMnistSample, Idx, Mnist, Source
+
+__all__ = [
+    "Data",
+    "Dataset",
+    "FashionMnist",
+    "FashionMnistSample",
+    "Idx",
+    "Iid",
+    "Mnist",
+    "Normalize",
+    "Partition",
+    "Partitioner",
+    "Source",
+    "Split",
+    "Transform",
+    "distribute",
+]

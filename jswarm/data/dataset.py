@@ -1,0 +1,104 @@
+"""A data set as a round sees it: compact arrays, and who holds which examples."""
+
+import hashlib
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+
+AnyArray = jax.Array | np.ndarray
+
+
+class Split(NamedTuple):
+    inputs: AnyArray  # [N, H, W, C], [N, F] or [N, T, F], in its compact dtype
+    labels: AnyArray  # [N], from 0
+
+
+class Transform(Protocol):
+    def __call__(self, inputs: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        """Turns a stored batch into the network's input. Only training batches get a key."""
+
+
+@component
+class Normalize(Transform):
+    """(x - mean) / std, by constants that do not depend on the data at hand."""
+
+    mean: float = 0.0
+    std: float = 1.0
+
+    def __call__(self, inputs: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        return (inputs.astype(jnp.float32) - self.mean) / self.std
+
+
+@component
+class Dataset:
+    """Labelled examples, before they are dealt out."""
+
+    train: Split
+    test: Split
+    classes: int
+    transform: Transform = Normalize()
+    validation: Split | None = None
+
+    def validate(self) -> None:
+        for name in ("train", "test", "validation"):
+            if (split := getattr(self, name)) is None:
+                continue
+            inputs, labels = split.inputs, np.asarray(split.labels)
+            if labels.shape != inputs.shape[:1] or not len(labels):
+                raise InputError(f"{name} has {len(inputs):,} inputs and {labels.size:,} labels.")
+            if inputs.shape[1:] != self.train.inputs.shape[1:]:
+                shape = self.train.inputs.shape[1:]
+                raise InputError(f"{name} has inputs of shape {inputs.shape[1:]}, not {shape}.")
+            if labels.dtype.kind not in "iu" or labels.min() < 0 or labels.max() >= self.classes:
+                raise InputError(f"{name} needs whole labels from 0 to {self.classes - 1}.")
+
+    @property
+    def example_bits(self) -> int:
+        """The stored size of one example, with a byte for its label."""
+        inputs = self.train.inputs
+        return 8 * (inputs.size // len(inputs) * inputs.dtype.itemsize + 1)
+
+    def blank_batch(self, size: int = 1) -> jax.Array:
+        """A batch of the right shape and type, for initialising and sizing a network."""
+        inputs = self.train.inputs
+        return self.transform(jnp.zeros((size, *inputs.shape[1:]), inputs.dtype))
+
+    def fingerprint(self) -> str:
+        """A hash of the contents, wherever and however they were stored."""
+        digest = hashlib.sha256()
+        for array in jax.tree.leaves((self.train, self.validation, self.test)):
+            digest.update(str(array.shape).encode())
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+
+class Partition(NamedTuple):
+    """UAV k holds the training examples `indices[start[k] : start[k] + size[k]]`."""
+
+    indices: AnyArray  # [N]
+    start: AnyArray  # [K]
+    size: AnyArray  # [K]
+    class_counts: AnyArray  # [K, classes]
+
+    @classmethod
+    def from_owners(cls, owners: np.ndarray, dataset: Dataset, uavs: int) -> "Partition":
+        """From each training example's UAV, `owners[N]`, which is -1 if nobody holds it."""
+        owners = np.where(owners < 0, uavs, owners).astype(np.int64)
+        cells = owners * dataset.classes + np.asarray(dataset.train.labels, np.int64)
+        counts = np.bincount(cells, minlength=(uavs + 1) * dataset.classes)
+        counts = counts.reshape(uavs + 1, dataset.classes)[:uavs]
+        size = counts.sum(1)
+        arrays = np.argsort(owners, kind="stable"), size.cumsum() - size, size, counts
+        return cls(*(array.astype(np.int32) for array in arrays))
+
+
+class Data(NamedTuple):
+    """The second argument of `init`, `step` and `run`."""
+
+    dataset: Dataset
+    partition: Partition
