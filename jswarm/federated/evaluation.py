@@ -1,0 +1,76 @@
+"""Scores a model on held-out data: accuracy, firing rates and the cost of an inference."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jswarm.core.component import component
+from jswarm.core.fields import field
+from jswarm.data import Split, Transform
+from jswarm.snn import Activity, Classifier, Loss, Variables, predict
+from jswarm.snn.activity import AC_J, MAC_J
+
+
+@component
+class Evaluation:
+    """How the shared model is scored. That takes no simulated time or energy."""
+
+    every: int = field(1, "Rounds between scores", low=1, high=10**9)
+    batch_size: int | None = field(
+        None, "Examples scored at once; chosen for the device unless set", low=1, high=65536
+    )
+    mac_j: float = field(MAC_J, "Energy of a multiply-accumulate", low=0, high=1)
+    ac_j: float = field(AC_J, "Energy of an accumulate", low=0, high=1)
+
+
+class Scores(NamedTuple):
+    """Means over the examples of a split."""
+
+    accuracy: jax.Array
+    loss: jax.Array
+    activity: dict[str, jax.Array]  # by column of rounds.csv
+
+
+def evaluate(
+    classifier: Classifier,
+    loss: Loss,
+    evaluation: Evaluation,
+    variables: Variables,
+    split: Split,
+    transform: Transform,
+) -> Scores:
+    """Scores a model on every example of a split, once each."""
+    examples = len(split.labels)
+    size = min(evaluation.batch_size or 256, examples)
+
+    def totals(first: jax.Array) -> Scores:
+        # The last batch is moved back to fit, and the examples that it repeats are masked.
+        start = jnp.minimum(first, examples - size)
+        fresh = start + jnp.arange(size) >= first
+        inputs, labels = (lax.dynamic_slice_in_dim(array, start, size) for array in split)
+        outputs, activity = classifier.observe(variables, transform(inputs))
+        each = Scores(
+            predict(outputs) == labels, loss(outputs, labels), _describe(activity, evaluation)
+        )
+        return jax.tree.map(lambda x: jnp.where(fresh, x, 0).sum(dtype=jnp.float32), each)
+
+    batches = lax.map(totals, jnp.arange(0, examples, size))
+    # Behind the barrier it stays a division, so that 750 of 1,000 is exactly 0.75.
+    count = lax.optimization_barrier(jnp.float32(examples))
+    return jax.tree.map(lambda total: total.sum() / count, batches)
+
+
+def _describe(activity: Activity, evaluation: Evaluation) -> dict[str, jax.Array]:
+    operations = activity.operations()
+    counts = {"inference_j": operations}
+    columns = {"macs": jnp.asarray(operations.macs), "acs": jnp.asarray(operations.acs)}
+    if activity.firing:
+        counts["ann_inference_j"] = activity.ann_operations()
+        counts["by_weights_inference_j"] = activity.operations_by_weights()
+        counts["by_weights_ann_inference_j"] = activity.ann_operations_by_weights()
+        columns["firing_rate"] = activity.network_rate()
+        columns |= {f"firing_rate_{name}": layer.rate for name, layer in activity.firing.items()}
+    prices = evaluation.mac_j, evaluation.ac_j
+    return columns | {name: count.energy_j(*prices) for name, count in counts.items()}

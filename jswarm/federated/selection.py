@@ -1,0 +1,84 @@
+"""Who trains in a round, and whose update is then wanted."""
+
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.fields import field
+from jswarm.core.trees import PyTree
+from jswarm.federated.training import Report
+
+
+class Roster(NamedTuple):
+    """What a selection may look at."""
+
+    eligible: jax.Array  # [K] is present, and holds data and the current model
+    class_counts: jax.Array  # [K, classes]
+    battery: jax.Array  # [K] as a share of the capacity
+    power_w: jax.Array  # [K] of flight
+
+
+class Cohort(NamedTuple):
+    """The UAVs chosen, in as many slots as the selection's capacity."""
+
+    uavs: jax.Array  # [C] distinct indices
+    mask: jax.Array  # [C] False for an unused slot
+    metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
+
+    @classmethod
+    def top(cls, scores: jax.Array, mask: jax.Array, capacity: int) -> "Cohort":
+        """The UAVs with the highest scores that the mask keeps; the lowest indices in a tie."""
+        _, uavs = jax.lax.top_k(jnp.where(mask, scores, -jnp.inf), capacity)
+        return cls(uavs, mask[uavs])
+
+    def spread(self, values: jax.Array, uavs: int, fill: float | bool) -> jax.Array:
+        """Values for each slot, `[C]`, as values for each UAV, `[K]`."""
+        slots = jnp.where(self.mask, self.uavs, uavs)
+        return jnp.full(uavs, fill, values.dtype).at[slots].set(values, mode="drop")
+
+
+class Selection(Protocol):
+    def capacity(self, uavs: int) -> int:
+        """The most UAVs that it ever invites. Memory for updates follows this."""
+        return uavs
+
+    def init(self, uavs: int) -> PyTree:
+        """What the rule remembers between rounds."""
+        return None
+
+    def invite(self, key: jax.Array, state: PyTree, roster: Roster) -> tuple[Cohort, PyTree]:
+        """Who trains, and the next state."""
+
+    def accept(
+        self, key: jax.Array, state: PyTree, cohort: Cohort, reports: Report
+    ) -> tuple[jax.Array, PyTree]:
+        """Which slots upload, `[C]`, now that their reports are in; and the next state."""
+        return cohort.mask, state
+
+
+@component
+class All(Selection):
+    """Every eligible UAV."""
+
+    def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
+        return Cohort(jnp.arange(len(roster.eligible)), roster.eligible), None
+
+
+@component
+class Random(Selection):
+    """A uniform draw from the eligible UAVs."""
+
+    count: int = field(5, "How many, if as many are eligible", low=1)
+
+    def capacity(self, uavs: int) -> int:
+        return min(self.count, uavs)
+
+    def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
+        uavs = len(roster.eligible)
+        scores = jax.random.uniform(key, (uavs,))
+        return Cohort.top(scores, roster.eligible, self.capacity(uavs)), None
+
+
+SELECTIONS = {"all": All, "random": Random}

@@ -1,0 +1,20 @@
+"""An experiment, its state, and the order of a round."""
+
+from jswarm.simulation.experiment import Experiment
+from jswarm.simulation.memory import fit_to_device
+from jswarm.simulation.round import init, run, score, step
+from jswarm.simulation.state import Durations, Ledger, Record, State, UavRecord
+
+__all__ = [
+    "Durations",
+    "Experiment",
+    "Ledger",
+    "Record",
+    "State",
+    "UavRecord",
+    "fit_to_device",
+    "init",
+    "run",
+    "score",
+    "step",
+]

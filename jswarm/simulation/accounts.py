@@ -1,0 +1,75 @@
+"""The books of a round: who is airborne, what that costs, and where it leaves the swarm."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.streams import stream
+from jswarm.simulation.exchange import Exchange
+from jswarm.simulation.experiment import Experiment
+from jswarm.simulation.state import Durations, Ledger, State
+from jswarm.swarm import Charge, Flight, Phase, Timeline
+
+
+class Accounts(NamedTuple):
+    durations: Durations
+    ledger: Ledger
+    flight: Flight
+    charge: Charge
+    charged_j: jax.Array  # [K]
+    returned: jax.Array  # [K] is back from the dock
+
+
+def open_books(experiment: Experiment, state: State, selected: jax.Array) -> Timeline:
+    """The timeline at a round's start."""
+    airframe, flight = experiment.airframe, state.flight
+    spare_j, aside_w = experiment.battery.allowance(state.charge, airframe, flight)
+    drain_w = airframe.power_w(flight.speed_mps) + aside_w
+    drain_w = jnp.where(_airborne(experiment, selected), drain_w, 0)
+    return Timeline.start(state.charge.available, spare_j, drain_w)
+
+
+def close_books(
+    experiment: Experiment,
+    state: State,
+    timeline: Timeline,
+    selected: jax.Array,
+    training: Phase,
+    outcome: Exchange,
+) -> Accounts:
+    """Adds up a round, flies the swarm for that long, and drains and recharges its batteries."""
+    wait_s = jnp.where(selected.any(), 0, _idle_s(experiment, state.charge))
+    timeline, waiting = timeline.run(jnp.zeros_like(selected), 0.0, 0.0, at_least_s=wait_s)
+    phases = training, outcome.upload, outcome.aggregation, outcome.broadcast
+    durations = Durations(*(phase.duration_s for phase in (*phases, waiting)))
+
+    flown_s = jnp.where(_airborne(experiment, selected), timeline.stayed_s, 0)
+    flight_j = experiment.airframe.power_w(state.flight.speed_mps) * flown_s
+    flight = experiment.mobility.fly(
+        stream(state.key, "flight", state.round), state.flight, flown_s
+    )
+    ledger = Ledger(*(phase.energy_j for phase in phases), flight_j, jnp.zeros_like(flight_j))
+
+    was_here = state.charge.available
+    absent_s = jnp.where(timeline.present, 0, jnp.maximum(durations.total_s - timeline.stayed_s, 0))
+    charge, errands = experiment.battery.settle(
+        state.charge, experiment.airframe, flight, ledger.total_j, ~timeline.present, absent_s
+    )
+    ledger = ledger._replace(transit_j=errands.transit_j)
+    returned = charge.available & ~(was_here & timeline.present)
+    return Accounts(durations, ledger, flight, charge, errands.charged_j, returned)
+
+
+def _airborne(experiment: Experiment, selected: jax.Array) -> jax.Array:
+    return selected | (not experiment.airframe.perch_when_idle)
+
+
+def _idle_s(experiment: Experiment, charge: Charge) -> jax.Array:
+    """How long a round with no cohort lasts: until the next return, or else the time limit."""
+    next_return_s = jnp.where(charge.available, jnp.inf, charge.away_s).min()
+    anyone_here = charge.available.any()
+    wait_s = jnp.where(
+        anyone_here, jnp.minimum(next_return_s, experiment.radio.time_limit_s), next_return_s
+    )
+    return jnp.where(jnp.isinf(wait_s), 0, wait_s)

@@ -1,0 +1,79 @@
+"""Fits an experiment to the device: how many clients and examples go through at once."""
+
+import jax
+import psutil
+
+from jswarm.core.component import replace
+from jswarm.core.errors import InputError
+from jswarm.core.trees import PyTree, count_bytes
+from jswarm.data import Data
+from jswarm.simulation.experiment import Experiment
+
+# A step's peak, in units of what autodiff saves and of the model (weights, gradient, moments).
+_ACTIVATION_COPIES = 3
+_MODEL_COPIES = 6
+# Scoring on the CPU is fastest when a batch's activations about fill the last cache.
+_CPU_BATCH_BYTES = 2**26
+
+
+def device_bytes() -> int:
+    """The memory of the default device."""
+    statistics = jax.local_devices()[0].memory_stats() or {}
+    return statistics.get("bytes_limit") or psutil.virtual_memory().total
+
+
+def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
+    """Fills in the chunk and batch widths left unset, and refuses what cannot fit in memory.
+
+    It only traces, and compiles nothing.
+    """
+    if len(data.partition.size) != experiment.uavs:
+        raise InputError(
+            f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
+        )
+    model_bytes = experiment.model_bits(data) // 8
+    if experiment.training.skip:
+        return experiment
+    training, evaluation = experiment.training, experiment.evaluation
+    capacity = experiment.selection.capacity(experiment.uavs)
+    saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
+    example_bytes = -(-saved_bytes // training.batch_size)
+    client_bytes = _ACTIVATION_COPIES * saved_bytes + _MODEL_COPIES * model_bytes
+    held_bytes = count_bytes(data) + capacity * model_bytes
+    memory = device_bytes()
+
+    if jax.default_backend() == "cpu":
+        # One client already keeps the cores busy, and its weights stay in the cache.
+        chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
+    else:
+        room = (memory - held_bytes) // 2
+        chunks = -(-capacity // max(room // client_bytes, 1))
+        chunk, batch = -(-capacity // chunks), room // (_ACTIVATION_COPIES * example_bytes)
+    chunk = min(training.clients_per_chunk or chunk, capacity)
+    batch = evaluation.batch_size or min(max(batch, 1), 1024)
+
+    scoring_bytes = min(batch, len(data.dataset.test.labels)) * example_bytes
+    working_bytes = max(chunk * client_bytes, scoring_bytes)
+    if held_bytes + working_bytes > memory:
+        raise InputError(
+            f"This run needs about {(held_bytes + working_bytes) / 1e9:,.1f} GB, and the device "
+            f"has {memory / 1e9:,.1f} GB. The data and {capacity:,} updates take "
+            f"{held_bytes / 1e9:,.1f} GB of that: choose fewer UAVs a round (selection.count) or "
+            "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
+            "evaluation.batch_size and network.steps."
+        )
+    return replace(
+        experiment, {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
+    )
+
+
+@jax.jit
+def _saved(experiment: Experiment, data: Data) -> list[jax.Array]:
+    """What one training step keeps for its backward pass."""
+    model = experiment.init_model(jax.random.key(0), data)
+    batch = data.dataset.blank_batch(experiment.training.batch_size)
+
+    def forward(params: PyTree) -> jax.Array:
+        return experiment.classifier(data).apply(model | {"params": params}, batch)  # type: ignore[return-value]
+
+    return jax.tree.leaves(jax.vjp(forward, model["params"])[1])
