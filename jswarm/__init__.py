@@ -1,0 +1,51 @@
+"""Federated learning with spiking networks on UAV swarms, simulated in JAX.
+
+Names are loaded on first use, so importing this package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jswarm.core.component import component as component
+    from jswarm.core.component import replace as replace
+    from jswarm.core.errors import InputError as InputError
+    from jswarm.core.fields import field as field
+    from jswarm.runs.config import configure as configure
+    from jswarm.runs.config import prepare as prepare
+    from jswarm.runs.loop import train as train
+    from jswarm.simulation import Experiment as Experiment
+    from jswarm.simulation import init as init
+    from jswarm.simulation import run as run
+    from jswarm.simulation import score as score
+    from jswarm.simulation import step as step
+
+_HOMES = {
+    "Experiment": "simulation",
+    "InputError": "core.errors",
+    "component": "core.component",
+    "configure": "runs.config",
+    "field": "core.fields",
+    "init": "simulation",
+    "prepare": "runs.config",
+    "replace": "core.component",
+    "run": "simulation",
+    "score": "simulation",
+    "step": "simulation",
+    "train": "runs.loop",
+}
+_PACKAGES = ("data", "federated", "simulation", "snn", "swarm")
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"jswarm.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jswarm.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jswarm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, *_PACKAGES]

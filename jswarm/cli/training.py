@@ -1,0 +1,86 @@
+"""`jswarm train`: progress while it runs, and a few lines when it ends."""
+
+import contextlib
+import datetime
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import rich.console
+import rich.progress
+
+from jswarm.cli.arguments import Arguments
+from jswarm.report.wording import outcome
+from jswarm.runs import presets
+from jswarm.runs.loop import Progress, train
+
+_SECONDS_BETWEEN_LINES = 1.0
+
+
+def train_with_progress(arguments: Arguments) -> bool:
+    """Runs the experiment. False if it diverged."""
+    config, workdir = arguments.flags["config"] or presets.DEFAULT, arguments.flags["workdir"]
+    with _notes(), _bar() if sys.stderr.isatty() else _lines() as show:
+        folder, summary = train(config, arguments.overrides, workdir, show)
+    if summary["status"] == "diverged":
+        print("jswarm:", *outcome(summary), file=sys.stderr)
+        return False
+    print(*outcome(summary), sep="\n")
+    print(f"That took {summary['wall_s']:,.1f} s on {summary['device']}.")
+    print(f"Report: {folder / 'report.html'}")
+    return True
+
+
+def _describe(progress: Progress) -> str:
+    parts = [f"round {progress.totals.rounds}/{progress.rounds}"]
+    if progress.accuracy is not None:
+        parts.append(f"accuracy {progress.accuracy:.1%}")
+    if progress.seconds_left is not None:
+        parts.append(f"{datetime.timedelta(seconds=round(progress.seconds_left))} left")
+    elif progress.totals.rounds < progress.rounds:
+        parts.append("starting")
+    return ", ".join(parts)
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Callable[[Progress], None]]:
+    columns = rich.progress.SpinnerColumn(), rich.progress.BarColumn(), "{task.description}"
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("loading", total=None)
+        yield lambda p: bar.update(
+            task, description=_describe(p), completed=p.totals.rounds, total=p.rounds
+        )
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[Callable[[Progress], None]]:
+    """Plain lines, for a log file."""
+    next_line = 0.0
+
+    def show(progress: Progress) -> None:
+        nonlocal next_line
+        if time.monotonic() >= next_line or progress.totals.rounds == progress.rounds:
+            print(_describe(progress), file=sys.stderr, flush=True)
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    yield show
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since the progress bar replaces it to print above itself.
+        print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _notes() -> Iterator[None]:
+    """Shows what the library logs."""
+    logger, handler = logging.getLogger("jswarm"), _Notes()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,43 @@
+"""Puts the report together."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from jswarm.core.files import write_text
+from jswarm.report import figures
+from jswarm.report.flight_map import flight_map
+from jswarm.report.reading import read_run
+from jswarm.report.wording import outcome, quantity
+
+
+def write_report(folder: Path) -> Path:
+    """Writes a run's `report.html`, which needs no other file and no network."""
+    run = read_run(folder)
+    scored = run.rounds.dropna(subset="test_accuracy")
+    charts = {"ledger": figures.ledger}
+    if len(scored):
+        charts["accuracy"] = figures.accuracy
+        if "firing_rate" in scored:
+            charts["firing_rates"] = figures.firing_rates
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jswarm.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    last: dict[Any, Any] | None = scored.iloc[-1].to_dict() if len(scored) else None
+    page = environment.get_template("page.html").render(
+        name=folder.resolve().name,
+        outcome=outcome(run.summary),
+        summary=run.summary,
+        config=json.dumps(run.config, indent=2, ensure_ascii=False),
+        charts={name: draw(run) for name, draw in charts.items()},
+        last=last,
+        map=flight_map(run),
+        quantity=quantity,
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"

@@ -1,0 +1,63 @@
+"""`checkpoint.npz`: the state's arrays by tree path, and a JSON header. It holds no pickle."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jswarm.core.errors import InputError
+from jswarm.core.files import atomic_write
+from jswarm.simulation import State
+
+FORMAT_VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def restore(self, template: State) -> State:
+        """The stored state, given one of the same shapes."""
+
+        def leaf(path: tuple[Any, ...], like: jax.Array) -> jax.Array:
+            stored = self.arrays.get(_name(path))
+            if stored is not None and _is_key(like):
+                return jax.random.wrap_key_data(stored)
+            if stored is None or stored.shape != like.shape:
+                raise InputError(f"{self.path} has no {_name(path)} of shape {like.shape}.")
+            return jax.device_put(stored.astype(like.dtype))
+
+        return jax.tree.map_with_path(leaf, template)
+
+
+def save(path: Path, state: State, header: dict[str, Any]) -> None:
+    arrays: dict[str, Any] = {
+        _name(where): jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for where, leaf in jax.tree.leaves_with_path(state)
+    }
+    with atomic_write(path) as file:
+        np.savez(file, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays)
+
+
+def load(path: Path) -> Checkpoint:
+    try:
+        with path.open("rb") as file:
+            arrays = dict(np.load(file, allow_pickle=False))
+        version, header = int(arrays.pop("format_version")), json.loads(str(arrays.pop("header")))
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged, or is not a checkpoint of jswarm's.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and needs a newer jswarm.")
+    return Checkpoint(path, header, arrays)
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/")
+
+
+def _is_key(leaf: jax.Array) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,79 @@
+"""From a config to an experiment and its data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from jswarm.core.component import component
+from jswarm.core.fields import field, fields_of
+from jswarm.data import Data, distribute
+from jswarm.data.partitions import PARTITIONS, Iid, Partitioner
+from jswarm.data.sources import SOURCES, FashionMnistSample, Source
+from jswarm.runs import presets, schema
+from jswarm.simulation import Experiment, fit_to_device
+
+Config = str | Path | ConfigDict | Mapping[str, Any]
+"""A preset's name, a config file, or settings: nested, or with dotted keys."""
+
+
+@component
+class Setup:
+    """The settings that only the host uses."""
+
+    seed: int = field(0, "Seeds every random draw", low=0, high=2**32 - 1)
+    rounds: int = field(40, "Rounds to run", low=1, high=1_000_000)
+    data: Source = field(FashionMnistSample(), "What is learnt", choices=SOURCES)
+    partition: Partitioner = field(Iid(), "Who holds which examples", choices=PARTITIONS)
+
+
+class Plan(NamedTuple):
+    """A validated config."""
+
+    setup: Setup
+    experiment: Experiment
+
+    @classmethod
+    def resolve(cls, config: Config, overrides: Mapping[str, Any] | None = None) -> "Plan":
+        """Applies a config to the defaults, and then the overrides."""
+        settings = schema.nest(presets.read(config) if isinstance(config, str | Path) else config)
+        for part in (Setup, Experiment):
+            settings = schema.drop_leftovers(part, settings)
+        return cls(Setup(), Experiment())._update(settings)._update(schema.nest(overrides or {}))
+
+    def settings(self, defaults: bool = True) -> schema.Settings:
+        """The config as nested JSON values; without `defaults`, only those that differ."""
+        return schema.describe(self.setup, defaults) | schema.describe(self.experiment, defaults)
+
+    def load(self) -> tuple[Experiment, Data]:
+        """Reads the data, deals it out, and fits the experiment to the device."""
+        setup = self.setup
+        data = distribute(setup.data.load(), setup.partition, self.experiment.uavs, setup.seed)
+        return fit_to_device(self.experiment, data), data
+
+    def _update(self, settings: schema.Settings) -> "Plan":
+        on_host, valid = fields_of(Setup), [*fields_of(Setup), *fields_of(Experiment)]
+        for key in settings:
+            if key not in valid:
+                raise schema.unknown_key(key, valid)
+        return Plan(
+            schema.update(self.setup, {k: v for k, v in settings.items() if k in on_host}),
+            schema.update(self.experiment, {k: v for k, v in settings.items() if k not in on_host}),
+        )
+
+
+def configure(
+    config: Config = presets.DEFAULT, overrides: Mapping[str, Any] | None = None
+) -> ConfigDict:
+    """A checked config with every key filled in.
+
+    >>> configure("shang", {"election.name": "fixed", "election.uav": 3}).election.uav
+    3
+    """
+    return ConfigDict(Plan.resolve(config, overrides).settings(), type_safe=False)
+
+
+def prepare(config: Config = presets.DEFAULT) -> tuple[Experiment, Data]:
+    """Validates a config, and loads and deals out its data, ready for `init`, `step` and `run`."""
+    return Plan.resolve(config).load()

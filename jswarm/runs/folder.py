@@ -1,0 +1,122 @@
+"""A run's folder, kept so that a process may die at any moment.
+
+Each file is replaced whole. The tables are written before the checkpoint, which notes how long
+they were; so rows that a killed process wrote after its last checkpoint are written again, not
+twice.
+"""
+
+import contextlib
+import json
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import pandas as pd
+
+from jswarm.core.errors import InputError
+from jswarm.core.files import PARTIAL, atomic_write, write_text
+from jswarm.runs import checkpoint, schema
+from jswarm.runs.identity import Identity, differences
+from jswarm.simulation import State
+
+_RESULTS = ("rounds.csv", "uavs.csv", "summary.json", "report.html")
+_BLOCK_BYTES = 2**22
+
+
+class RunFolder:
+    """The files of one run, for the process that holds its lock."""
+
+    def __init__(self, path: Path, settings: schema.Settings, identity: Identity) -> None:
+        self.path, self._identity = path, identity
+        stored = path / "checkpoint.npz"
+        self.checkpoint = checkpoint.load(stored) if stored.exists() else None
+        self._check_same_run(settings)
+        # For each table, the length and the CRC of what the checkpoint covers.
+        self._tables: dict[str, list[int]] = {}
+        if self.checkpoint:
+            self._tables = self.checkpoint.header["tables"]
+        for name in self._tables:
+            self._check_table(name)
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(
+        cls, path: Path, settings: schema.Settings, identity: Identity
+    ) -> Iterator["RunFolder"]:
+        """Locks a folder that is new or holds this same run. The lock dies with the process."""
+        lock = filelock.FileLock(path / ".lock", blocking=False)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another process is running in {path}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to the folder {path}: {error.strerror}.") from error
+        try:
+            folder = cls(path, settings, identity)
+            for leftover in path.glob(PARTIAL):
+                leftover.unlink(missing_ok=True)
+            yield folder
+        finally:
+            lock.release()
+
+    def write_json(self, name: str, content: dict[str, Any]) -> None:
+        write_text(self.path / name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+
+    def commit(self, state: State, rows: dict[str, pd.DataFrame], header: dict[str, Any]) -> None:
+        """Adds rows to the tables, and then makes `state` the point to resume from."""
+        tables = self._tables | {name: self._extend(name, frame) for name, frame in rows.items()}
+        header = header | {"identity": self._identity, "tables": tables}
+        checkpoint.save(self.path / "checkpoint.npz", state, header)
+        self._tables = tables
+
+    def _extend(self, name: str, rows: pd.DataFrame) -> list[int]:
+        length, crc = self._tables.get(name, (0, 0))
+        added = rows.to_csv(index=False, header=not length, lineterminator="\n").encode()
+        with atomic_write(self.path / name) as file:
+            file.writelines(self._blocks(name, length))
+            file.write(added)
+        return [length + len(added), zlib.crc32(added, crc)]
+
+    def _blocks(self, name: str, length: int) -> Iterator[bytes]:
+        """The first `length` bytes of a table."""
+        if length:
+            with (self.path / name).open("rb") as file:
+                for start in range(0, length, _BLOCK_BYTES):
+                    yield file.read(min(_BLOCK_BYTES, length - start))
+
+    def _check_table(self, name: str) -> None:
+        length, expected = self._tables[name]
+        crc = 0
+        with contextlib.suppress(OSError):
+            for block in self._blocks(name, length):
+                crc = zlib.crc32(block, crc)
+        if crc != expected:
+            raise InputError(
+                f"{self.path / name} was changed or removed after the run wrote it, so the run "
+                "cannot go on from it. Put it back, or choose another --workdir."
+            )
+
+    def _check_same_run(self, settings: schema.Settings) -> None:
+        config = self.path / "config.json"
+        if self.checkpoint:
+            changed = differences(self.checkpoint.header["identity"], self._identity)
+        elif found := [name for name in _RESULTS if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} holds {found[0]} but no checkpoint. Choose another --workdir."
+            )
+        elif config.exists():
+            try:
+                stored = schema.flatten(json.loads(config.read_bytes()))
+            except (OSError, ValueError, AttributeError):
+                raise InputError(f"{config} is not a run's. Choose another --workdir.") from None
+            changed = differences(stored, schema.flatten(settings))
+        else:
+            changed = []
+        if changed:
+            raise InputError(
+                f"{self.path} holds another run, which differs in {', '.join(changed[:8])}. "
+                "Choose another --workdir."
+            )

@@ -1,0 +1,52 @@
+"""What makes two runs the same run."""
+
+import hashlib
+import inspect
+import json
+from typing import Any
+
+from jswarm.data import Data
+from jswarm.runs import schema
+from jswarm.runs.config import Plan
+
+Identity = dict[str, Any]
+
+FREE_KEYS = ("rounds", "data.path", "data.url")
+"""Keys that may change when a run is resumed. The data is known by its contents instead."""
+
+
+def identify(plan: Plan, data: Data) -> Identity:
+    """The settings that differ from the defaults, the data, and the user's own code.
+
+    Defaults are left out so that a setting added in a later release changes no identity.
+    """
+    settings = schema.flatten(plan.settings(defaults=False))
+    identity = {key: value for key, value in settings.items() if key not in FREE_KEYS}
+    identity["the data's contents"] = data.dataset.fingerprint()
+    for part in plan:
+        for cls in schema.outside_classes(part):
+            identity[f"the source of {cls.__qualname__}"] = _hash(_source(cls))
+    return identity
+
+
+def short_hash(identity: Identity) -> str:
+    """Ten characters for a folder's name."""
+    return _hash(json.dumps(identity, sort_keys=True))[:10]
+
+
+def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
+    """The keys on which two flat dictionaries disagree."""
+    return sorted(key for key in a | b if key not in FREE_KEYS and a.get(key) != b.get(key))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _source(cls: type) -> str:
+    """The class's whole module, since its helpers shape the result too."""
+    try:
+        return inspect.getsource(inspect.getmodule(cls) or cls)
+    except (OSError, TypeError):  # Typed at a prompt or in a notebook.
+        methods = [value for value in vars(cls).values() if inspect.isfunction(value)]
+        return "".join(method.__code__.co_code.hex() for method in methods)

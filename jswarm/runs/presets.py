@@ -1,0 +1,44 @@
+"""Finds and runs config files: the presets, and the user's own."""
+
+import ast
+import runpy
+import traceback
+from pathlib import Path
+from typing import Any
+
+from jswarm.core.errors import InputError, suggest
+
+DEFAULT = "quickstart"
+
+
+def presets() -> dict[str, Path]:
+    """Each preset's file, by name."""
+    package = Path(__file__).parents[1]
+    # A wheel holds them inside the package, and a checkout beside it.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def headline(path: Path) -> str:
+    """The first line of a config file's docstring."""
+    return (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
+
+
+def read(source: str | Path) -> Any:
+    """The config of a preset, or of a Python file with a `get_config()`."""
+    path = presets().get(str(source), Path(source).expanduser())
+    if path.suffix.lower() != ".py":
+        hint = suggest(source, presets())
+        raise InputError(f"{str(source)!r} is neither a preset nor a .py file. {hint}")
+    if not path.is_file():
+        raise InputError(f"There is no config file {path}.")
+    try:
+        get_config = runpy.run_path(str(path)).get("get_config")
+        config = get_config() if callable(get_config) else None
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = "".join([f", line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
+        raise InputError(f"{path}{line}: {type(error).__name__}: {error}") from error
+    if not hasattr(config, "items"):
+        raise InputError(f"{path} must define get_config(), returning a ConfigDict or a dict.")
+    return config

@@ -1,0 +1,196 @@
+"""Nested settings to components, and back. The components' fields are the only schema."""
+
+import contextlib
+import dataclasses
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jswarm.core.errors import InputError, suggest
+from jswarm.core.fields import Field, PerUav, Widths, fields_of
+
+T = TypeVar("T")
+Settings = dict[str, Any]
+
+_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def is_section(item: Field) -> bool:
+    """Whether a field holds a component, and so has keys below it."""
+    return item.choices is not None or dataclasses.is_dataclass(item.kind)
+
+
+def nest(settings: Mapping[str, Any]) -> Settings:
+    """Settings with each dotted key turned into nested ones."""
+    nested: Settings = {}
+    for key, value in flatten(settings).items():
+        *path, last = key.split(".")
+        node = nested
+        for name in path:
+            if not isinstance(node.setdefault(name, {}), dict):
+                node[name] = {"name": node[name]}
+            node = node[name]
+        if isinstance(node.get(last), dict):
+            node[last]["name"] = value
+        else:
+            node[last] = value
+    return nested
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Settings:
+    """Nested settings as dotted keys."""
+    flat: Settings = {}
+    for key, value in settings.items():
+        if hasattr(value, "items"):  # A ConfigDict is no Mapping.
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def update(instance: T, settings: Settings, prefix: str = "") -> T:
+    """A copy of a component with nested settings applied. Text is parsed by each field's type."""
+    return _build(type(instance), vars(instance), settings, prefix)
+
+
+def _build(cls: type[T], values: Settings, settings: Settings, prefix: str) -> T:
+    fields, values = fields_of(cls), dict(values)  # type: ignore[arg-type]
+    for name, value in settings.items():
+        if name not in fields:
+            raise unknown_key(name, list(fields), prefix)
+        item = fields[name]
+        if is_section(item):
+            values[name] = _section(item, values.get(name, item.default), value, f"{prefix}{name}.")
+        else:
+            values[name] = _parse(item, value) if isinstance(value, str) else value
+    for name, item in fields.items():
+        if name not in values and item.default is dataclasses.MISSING:
+            raise InputError(f"{prefix}{name} has no default, and must be set.")
+    try:
+        return cls(**values)
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
+
+
+def unknown_key(name: str, valid: list[str], prefix: str = "") -> InputError:
+    hint = suggest(name, valid) if valid else f"This {prefix[:-1]} has no settings."
+    return InputError(f"{prefix}{name} is not a setting. {hint}")
+
+
+def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
+    if dataclasses.is_dataclass(value):
+        return value
+    if not isinstance(value, dict) and item.choices is None:
+        raise InputError(f"{prefix[:-1]} takes keys, such as {prefix}{next(iter(vars(current)))}.")
+    settings = dict(value) if isinstance(value, dict) else {"name": value}
+    cls = type(current)
+    if item.choices is not None and "name" in settings:
+        name = settings.pop("name")
+        if dataclasses.is_dataclass(name):
+            return update(name, settings, prefix)
+        cls = _find_class(name, item.choices, prefix)
+    # Under a new name, only the settings that both components share keep their values.
+    old, new = fields_of(type(current)), fields_of(cls)  # type: ignore[arg-type]
+    shared = {key: getattr(current, key) for key in new if old.get(key) == new[key]}
+    return _build(cls, shared, settings, prefix)
+
+
+def _find_class(name: Any, choices: Mapping[str, type], prefix: str) -> type:
+    if isinstance(name, str) and name in choices:
+        return choices[name]
+    if ":" not in str(name):
+        raise InputError(f"{prefix}name cannot be {name!r}. {suggest(name, choices)}")
+    try:
+        cls = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InputError(f"{prefix}name: cannot load {name}: {error!r}.") from error
+    if not isinstance(cls, type) or not _is_component(cls):
+        raise InputError(f"{prefix}name: {name} must be a class marked @jswarm.component.")
+    # The first built-in choice names the protocol, as its last base before `Protocol`.
+    protocol = next(iter(choices.values())).__mro__[-4]
+    if protocol not in cls.__mro__:
+        raise InputError(f"{prefix}name: {name} must be a subclass of {protocol.__name__}.")
+    return cls
+
+
+def _is_component(cls: type) -> bool:
+    return dataclasses.is_dataclass(cls) and jax.tree_util.is_tree_node(cls)
+
+
+def _parse(item: Field, text: str) -> Any:
+    """Text as the field's type. What can't be read stays text, for the field to refuse."""
+    word = text.strip().lower()
+    if item.optional and word in ("none", "null"):
+        return None
+    if item.kind is str:
+        return text
+    if item.kind is bool:
+        return _WORDS.get(word, text)
+    with contextlib.suppress(ValueError):
+        if item.kind not in (Widths, PerUav):
+            return _number(word)
+        numbers = [_number(part) for part in re.split(r"[\s,()\[\]]+", word) if part]
+        return numbers[0] if len(numbers) == 1 else numbers
+    return text
+
+
+def _number(word: str) -> float:
+    return int(word) if word.lstrip("+-").isdigit() else float(word)
+
+
+def describe(instance: Any, defaults: bool = True) -> Settings:
+    """A component's settings as plain JSON values; without `defaults`, only those that differ."""
+    settings: Settings = {}
+    for name, item in fields_of(type(instance)).items():  # type: ignore[arg-type]
+        value = getattr(instance, name)
+        if is_section(item):
+            section = describe(value, defaults)
+            if item.choices is not None and (defaults or type(value) is not type(item.default)):
+                section = {"name": name_of(type(value), item.choices)} | section
+            if section or defaults:
+                settings[name] = section
+        elif defaults or not np.array_equal(value, item.default):
+            settings[name] = np.asarray(value).tolist()
+    return settings
+
+
+def name_of(cls: type, choices: Mapping[str, type]) -> str:
+    """The name by which a config asks for a class."""
+    names = {choice: name for name, choice in choices.items()}
+    return names.get(cls, f"{cls.__module__}:{cls.__qualname__}")
+
+
+def outside_classes(instance: Any) -> Iterator[type]:
+    """The classes within a component that are the user's own."""
+    for name, item in fields_of(type(instance)).items():  # type: ignore[arg-type]
+        if is_section(item):
+            value = getattr(instance, name)
+            if not type(value).__module__.startswith("jswarm."):
+                yield type(value)
+            yield from outside_classes(value)
+
+
+def drop_leftovers(cls: type, settings: Settings) -> Settings:
+    """Settings without the untouched defaults that a change of `name` in place leaves behind."""
+    cleaned = dict(settings)
+    for name, item in fields_of(cls).items():
+        section = settings.get(name)
+        if not is_section(item) or not isinstance(section, dict):
+            continue
+        choices = item.choices or {}
+        chosen = choices.get(str(section.get("name")), type(item.default))
+        others = [other for choice in choices.values() for other in fields_of(choice).values()]
+        stale = {
+            other.name
+            for other in others
+            if section.get("name") in list(choices)
+            and other.name not in fields_of(chosen)
+            and (is_section(other) or np.array_equal(section.get(other.name), other.default))
+        }
+        kept = {key: value for key, value in section.items() if key not in stale}
+        cleaned[name] = drop_leftovers(chosen, kept)
+    return cleaned
