@@ -1,0 +1,1 @@
+"""Speed comparisons. Run one from the repository's root: `python -m benchmarks.rounds`."""
