@@ -38,7 +38,7 @@ def parse(argv: list[str], names: list[str]) -> Arguments:
     for name in names:
         if values[name].value == "":
             raise InputError(f"--{name} is empty.")
-    overrides = {key.removeprefix(_OVERRIDE): values[key].value for key in keys}
+    overrides = {key.removeprefix(_OVERRIDE): str(values[key].value) for key in keys}
     return Arguments({name: values[name].value for name in names}, overrides, positional)
 
 

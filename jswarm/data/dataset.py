@@ -90,11 +90,11 @@ class Partition(NamedTuple):
         """From each training example's UAV, `owners[N]`, which is -1 if nobody holds it."""
         owners = np.where(owners < 0, uavs, owners).astype(np.int64)
         cells = owners * dataset.classes + np.asarray(dataset.train.labels, np.int64)
-        counts = np.bincount(cells, minlength=(uavs + 1) * dataset.classes)
-        counts = counts.reshape(uavs + 1, dataset.classes)[:uavs]
+        tally = np.bincount(cells, minlength=(uavs + 1) * dataset.classes)
+        counts = tally.reshape(uavs + 1, dataset.classes)[:uavs]
         size = counts.sum(1)
         arrays = np.argsort(owners, kind="stable"), size.cumsum() - size, size, counts
-        return cls(*(array.astype(np.int32) for array in arrays))
+        return cls(*(np.asarray(array, np.int32) for array in arrays))
 
 
 class Data(NamedTuple):

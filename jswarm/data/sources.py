@@ -184,7 +184,7 @@ def _find_files(root: Path, title: str = "") -> list[Path]:
 
     def search(folder: Path, depth: int) -> dict[str, Path]:
         entries = sorted(folder.iterdir())
-        found = {}
+        found: dict[str, Path] = {}
         for entry in entries:
             if depth and entry.is_dir() and _letters(entry.name) in passable:
                 found |= search(entry, depth - 1)

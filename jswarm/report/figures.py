@@ -3,6 +3,7 @@
 import functools
 import io
 from collections.abc import Callable
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -16,8 +17,8 @@ from jswarm.report.wording import quantity
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
-_STYLE = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+_STYLE: Any = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,
@@ -92,8 +93,8 @@ def ledger(run: Tables, energy: Axes, time: Axes) -> None:
     tops = seconds.cumsum(axis=1)
     for name, colour in zip(TIME_PARTS, COLOURS, strict=False):
         if seconds[name].any():
-            style = {"fill": True, "color": colour, "label": name[:-2].capitalize()}
-            time.stairs(tops[name], edges, baseline=tops[name] - seconds[name], **style)
+            bottom, label = tops[name] - seconds[name], name[:-2].capitalize()
+            time.stairs(tops[name], edges, baseline=bottom, fill=True, color=colour, label=label)
     by_round(time, "Seconds")
     if seconds.to_numpy().any():
         time.legend(loc="center left", bbox_to_anchor=(1, 0.5), reverse=True)
@@ -102,7 +103,7 @@ def ledger(run: Tables, energy: Axes, time: Axes) -> None:
 @chart(columns=1)
 def firing_rates(run: Tables, axes: Axes) -> None:
     rows = _scored(run)
-    for column in sorted((c for c in rows if str(c).startswith(_RATE)), key=lambda c: (len(c), c)):
+    for column in sorted(rows.filter(like=_RATE).columns, key=lambda name: (len(name), name)):
         axes.plot(rows["round"], rows[column], marker=marker(rows), label=column[len(_RATE) :])
     axes.plot(rows["round"], rows["firing_rate"], "k--", label="all neurons")
     by_round(axes, "Spikes per neuron and step")

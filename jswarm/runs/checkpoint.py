@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
         def leaf(path: tuple[Any, ...], like: jax.Array) -> jax.Array:
             stored = self.arrays.get(_name(path))
             if stored is not None and _is_key(like):
-                return jax.random.wrap_key_data(stored)
+                return jax.random.wrap_key_data(jax.device_put(stored))
             if stored is None or stored.shape != like.shape:
                 raise InputError(f"{self.path} has no {_name(path)} of shape {like.shape}.")
             return jax.device_put(stored.astype(like.dtype))

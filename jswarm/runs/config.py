@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ml_collections import ConfigDict
 
@@ -14,7 +14,7 @@ from jswarm.data.sources import SOURCES, FashionMnistSample, Source
 from jswarm.runs import presets, schema
 from jswarm.simulation import Experiment, fit_to_device
 
-Config = str | Path | ConfigDict | Mapping[str, Any]
+Config: TypeAlias = str | Path | ConfigDict | Mapping[str, Any]
 """A preset's name, a config file, or settings: nested, or with dotted keys."""
 
 

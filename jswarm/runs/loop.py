@@ -20,7 +20,7 @@ from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify, short_hash
 from jswarm.runs.summary import environment, summarize
 from jswarm.runs.tables import Totals, tabulate
-from jswarm.simulation import Experiment, Record, State, init, score, step
+from jswarm.simulation import Experiment, Record, State, compile_step, init, score
 
 _log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class _Run:
     def _run_rounds(self, on_progress: Callable[[Progress], None]) -> bool:
         """False if a round diverged. That round is not kept."""
         began = time.monotonic()
-        compiled = step.lower(self.experiment, self.data, self.state).compile()
+        compiled = compile_step(self.experiment, self.data, self.state)
         self.compile_s += time.monotonic() - began
         began, first = time.monotonic(), self.totals.rounds
         while self._unfinished():

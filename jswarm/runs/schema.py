@@ -188,8 +188,8 @@ def drop_leftovers(cls: type, settings: Settings) -> Settings:
             other.name
             for other in others
             if section.get("name") in list(choices)
-            and other.name not in fields_of(chosen)
-            and (is_section(other) or np.array_equal(section.get(other.name), other.default))
+            and other.name in section.keys() - fields_of(chosen)
+            and (is_section(other) or np.array_equal(section[other.name], other.default))
         }
         kept = {key: value for key, value in section.items() if key not in stale}
         cleaned[name] = drop_leftovers(chosen, kept)

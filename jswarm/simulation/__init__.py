@@ -2,7 +2,7 @@
 
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
-from jswarm.simulation.round import init, run, score, step
+from jswarm.simulation.round import compile_step, init, run, score, step
 from jswarm.simulation.state import Durations, Ledger, Record, State, UavRecord
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Record",
     "State",
     "UavRecord",
+    "compile_step",
     "fit_to_device",
     "init",
     "run",

@@ -49,7 +49,8 @@ def close_books(
     flight = experiment.mobility.fly(
         stream(state.key, "flight", state.round), state.flight, flown_s
     )
-    ledger = Ledger(*(phase.energy_j for phase in phases), flight_j, jnp.zeros_like(flight_j))
+    work_j = [phase.energy_j for phase in phases]
+    ledger = Ledger._make([*work_j, flight_j, jnp.zeros_like(flight_j)])
 
     was_here = state.charge.available
     absent_s = jnp.where(timeline.present, 0, jnp.maximum(durations.total_s - timeline.stayed_s, 0))

@@ -57,10 +57,10 @@ class Experiment:
 
     def _check_lengths(self, name: str, part: Any) -> None:
         for item in fields_of(type(part)).values():  # type: ignore[arg-type]
-            shape = np.shape(getattr(part, item.name)) if item.kind == PerUav else ()
-            if shape not in ((), (self.uavs,)):
+            value = getattr(part, item.name)
+            if item.kind == PerUav and np.ndim(value) and len(value) != self.uavs:
                 raise InputError(
-                    f"{name}.{item.name} has {shape[0]} values for {self.uavs} UAVs; "
+                    f"{name}.{item.name} has {len(value)} values for {self.uavs} UAVs; "
                     "give one value, or one for each."
                 )
 

@@ -124,6 +124,13 @@ def run(experiment: Experiment, data: Data, state: State, rounds: int) -> tuple[
     return jax.lax.scan(lambda state, _: step(experiment, data, state), state, length=rounds)
 
 
+def compile_step(experiment: Experiment, data: Data, state: State) -> jax.stages.Compiled:
+    """`step` compiled for a loop on the host, with options that a nested `jit` cannot set."""
+    # XLA leaves half of AVX-512's width unused unless asked.
+    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    return step.lower(experiment, data, state).compile(options)
+
+
 @jax.jit
 def score(experiment: Experiment, data: Data, model: Variables) -> tuple[Scores, Scores | None]:
     """A model's scores on the test split, and on the validation split if there is one."""

@@ -1,0 +1,102 @@
+"""Small experiments on real images. K, B and T all differ, so that a swapped axis fails."""
+
+import functools
+import gzip
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import jswarm
+from jswarm import federated, snn
+from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Split, idx
+from jswarm.data.sources import FILES
+
+ROOT = Path(__file__).parents[1]
+MNIST_FOLDER = ROOT.parent / "shared" / "data" / "mnist"
+KEY_SEED = 7
+
+SMALL_CONV = snn.ConvNet((4,), (12,), 2, dropout=0.25, steps=3, neuron=snn.Lif(threshold=0.1))
+SMALL_MLP = snn.Mlp(hidden=(12,), steps=3, neuron=snn.Lif(threshold=0.3))
+
+QUICK = {
+    "rounds": 3,
+    "uavs": 4,
+    "partition.examples_per_uav": 40,
+    "network.name": "mlp",
+    "network.hidden": 16,
+    "network.steps": 3,
+    "network.neuron.threshold": 0.3,
+}
+"""Overrides that make the default preset take a few seconds."""
+
+
+def key(seed=KEY_SEED):
+    return jax.random.key(seed)
+
+
+@functools.cache
+def small_dataset():
+    """The embedded sample, thinned to 7x10 pixels."""
+    full = FashionMnistSample().load()
+    train, test = (
+        Split(split.inputs[:size, ::4, ::3], split.labels[:size])
+        for split, size in ((full.train, 600), (full.test, 53))
+    )
+    return Dataset(train, test, full.classes, full.transform)
+
+
+def dealt(sizes):
+    dataset = small_dataset()
+    owners = np.full(len(dataset.train.labels), -1)
+    owners[: sum(sizes)] = np.random.default_rng(0).permutation(np.repeat(range(len(sizes)), sizes))
+    return jax.device_put(Data(dataset, Partition.from_owners(owners, dataset, len(sizes))))
+
+
+def experiment(**parts):
+    defaults = {"uavs": 5, "network": SMALL_MLP, "training": federated.Training(batch_size=8)}
+    return jswarm.Experiment(**defaults | parts)
+
+
+def flight_only(**parts):
+    return experiment(training=federated.Training(skip=True), **parts)
+
+
+def simulate(experiment, data, rounds, seed=KEY_SEED):
+    state, records = jswarm.run(experiment, data, jswarm.init(key(seed), experiment, data), rounds)
+    return state, jax.device_get(records)
+
+
+def flags(settings):
+    return [f"--config.{name}={value}" for name, value in settings.items()]
+
+
+def start(*arguments, **options):
+    command = [sys.executable, "-m", "jswarm", *map(str, arguments)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options)
+
+
+def tables(folder):
+    return {name: (folder / name).read_bytes() for name in ("rounds.csv", "uavs.csv")}
+
+
+def write_idx_files(folder, rename=lambda name: name + ".gz", pack=gzip.compress):
+    """Writes `small_dataset` as the four files."""
+    dataset = small_dataset()
+    splits = dataset.train, dataset.test
+    arrays = [array for split in splits for array in (split.inputs[..., 0], split.labels)]
+    paths = [folder / rename(name) for name in FILES]
+    for path, array in zip(paths, arrays, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pack(idx.header(array) + array.tobytes()))
+    return paths
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def with_gradients(function, *arguments):
+    """A function's output, and its gradients along one random direction."""
+    output, pull = jax.vjp(function, *arguments)
+    return output, pull(jax.random.normal(key(1), output.shape))

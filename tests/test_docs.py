@@ -1,0 +1,29 @@
+"""The examples in docstrings and in the manual run as written."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+
+import pytest
+
+import jswarm
+from tests import helpers
+
+MODULES = [module.name for module in pkgutil.walk_packages(jswarm.__path__, "jswarm.")]
+PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md"))]
+
+
+def test_docstrings():
+    results = [doctest.testmod(importlib.import_module(name)) for name in MODULES]
+    assert sum(result.attempted for result in results) > 0
+    assert not any(result.failed for result in results)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": __name__})
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+        assert (page.parent / target).exists(), target

@@ -1,0 +1,112 @@
+"""Agreement with the libraries that the neurons and the network say they follow."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jswarm import federated, snn
+from jswarm.data import FashionMnistSample
+from tests import helpers
+
+pytestmark = pytest.mark.peer
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+def spikingjelly_steps(currents, threshold):
+    from spikingjelly.activation_based import neuron, surrogate
+
+    node = neuron.LIFNode(
+        tau=4.0, v_threshold=threshold, detach_reset=True, surrogate_function=surrogate.ATan(3.0)
+    )
+    return [(node(current), node.v) for current in currents]
+
+
+def snntorch_steps(currents, threshold):
+    import snntorch
+    from snntorch import surrogate
+
+    node = snntorch.Leaky(beta=0.75, threshold=threshold, spike_grad=surrogate.fast_sigmoid(25))
+    return [node(current) for current in currents]
+
+
+@pytest.mark.parametrize("threshold", [1.0, 0.7])
+@pytest.mark.parametrize("steps", [6, 40])
+@pytest.mark.parametrize(
+    ("neuron", "peer"), [(snn.Lif, spikingjelly_steps), (snn.Leaky, snntorch_steps)]
+)
+def test_spikes_voltages_and_gradients_of_a_neuron(torch, neuron, peer, steps, threshold):
+    currents = 0.8 + jax.random.normal(helpers.key(), (steps, 4, 50))
+    theirs = torch.tensor(np.array(currents), requires_grad=True)
+    spikes, voltages = (torch.stack(x) for x in zip(*peer(theirs, threshold), strict=True))
+    spikes.backward(torch.tensor(np.array(jax.random.normal(helpers.key(1), currents.shape))))
+
+    ours = neuron(0.75, threshold)
+    actual, (_, gradient) = helpers.with_gradients(snn.fire, ours, currents)
+    assert_array_equal(actual, spikes.detach())
+    assert_allclose(snn.simulate(ours, currents)[1], voltages.detach(), atol=1e-5)
+    assert_allclose(gradient, theirs.grad, atol=5e-5)
+
+
+def in_torch_order(params):
+    dense1 = params["dense1"]["kernel"].reshape(7, 7, 32, 512).transpose(3, 2, 0, 1)
+    blocks = [
+        (
+            params[f"conv{i}"]["kernel"].transpose(3, 2, 0, 1),
+            *(params[f"norm{i}"][k] for k in ("scale", "bias")),
+        )
+        for i in (1, 2)
+    ]
+    return [*blocks[0], *blocks[1], dense1.reshape(512, -1), params["dense2"]["kernel"].T]
+
+
+@pytest.mark.parametrize("hoist", [False, True], ids=["stock", "tuned"])
+def test_spikes_and_gradients_of_the_whole_network(torch, hoist):
+    from benchmarks.peers import shang
+
+    dataset = FashionMnistSample().load()
+    batch = federated.Batch(
+        dataset.transform(dataset.train.inputs[:5]), dataset.train.labels[:5], jnp.ones(5, bool)
+    )
+    classifier = snn.Classifier(snn.ConvNet(dropout=0), 10)
+    variables = jax.jit(classifier.init)(helpers.key(), batch.inputs)
+    for name in ("dense1", "dense2"):  # At their initial size, these layers are silent.
+        variables["params"][name]["kernel"] *= 10
+
+    net, spikes = shang.Net(hoist, dropout=0.0), []
+    for theirs, ours in zip(net.parameters(), in_torch_order(variables["params"]), strict=True):
+        theirs.data = torch.tensor(np.array(ours))
+    for index in (1, 5, 9, 12):
+        net.rest[index].register_forward_hook(lambda *call: spikes.append(call[2].detach().numpy()))
+    rates = net(torch.tensor(np.array(batch.inputs)).permute(0, 3, 1, 2))
+    loss = shang.loss(rates, torch.tensor(batch.labels).long())
+    loss.backward()
+
+    _, captured = classifier.apply(
+        variables,
+        batch.inputs,
+        train=True,
+        rngs={"dropout": helpers.key()},
+        mutable=True,
+        capture_intermediates=True,
+    )
+    for i, theirs in enumerate(spikes, 1):
+        (ours,) = captured["intermediates"][f"layer{i}"]["__call__"]
+        assert theirs.mean() > 0.01
+        assert_array_equal(ours.transpose(0, 3, 4, 1, 2) if ours.ndim == 5 else ours, theirs)
+
+    gradient, statistics, total = jax.jit(
+        lambda v: federated.batch_gradient(helpers.key(), classifier, snn.RateMse(), v, batch)
+    )(variables)
+    assert_allclose(total / 5, loss.item(), 1e-5)
+    for theirs, ours in zip(net.parameters(), in_torch_order(gradient), strict=True):
+        assert np.linalg.norm(ours - theirs.grad.numpy()) < 1e-3 * np.linalg.norm(ours)
+    for name, theirs in (("norm1", net.first[1]), ("norm2", net.rest[3])):
+        ours = statistics["batch_stats"][name]
+        assert_allclose(ours["mean"], theirs.running_mean, atol=1e-6)
+        assert_allclose(ours["var"], theirs.running_var, 1e-4)
