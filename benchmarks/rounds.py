@@ -21,6 +21,7 @@ from benchmarks.contestant import overrides
 
 PEERS = {
     "shang": {"stock": "SpikingJelly, stock", "tuned": "SpikingJelly, compiled"},
+    "mrad": {"stock": "PyTorch, a plain loop"},
 }
 
 # Otherwise glibc hands each large tensor back to the system, and page faults double a step's time.

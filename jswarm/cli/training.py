@@ -78,6 +78,8 @@ class _Notes(logging.Handler):
 def _notes() -> Iterator[None]:
     """Shows what the library logs."""
     logger, handler = logging.getLogger("jswarm"), _Notes()
+    # JAX logs a host rule's traceback before raising it, and the message alone is wanted.
+    logging.getLogger("jax._src.callback").setLevel(logging.CRITICAL)
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

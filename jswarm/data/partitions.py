@@ -1,11 +1,14 @@
 """Ways to deal the training examples out to the UAVs. They run once, on the host."""
 
+import bisect
+import math
 from typing import Protocol
 
 import jax
 import numpy as np
 
 from jswarm.core.component import component
+from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.streams import host_stream
 from jswarm.data.dataset import Data, Dataset, Partition
@@ -43,7 +46,85 @@ class Iid(_Capped):
         return owners
 
 
-PARTITIONS = {"iid": Iid}
+@component
+class Dirichlet(_Capped):
+    """Each class is shared out in proportions drawn from a symmetric Dirichlet distribution.
+
+    UAVs differ in size too, and at a small `alpha` many hold nothing.
+    """
+
+    alpha: float = field(1.0, "Concentration: small is skewed, large is even", low=1e-6, high=10**9)
+
+    def assign(
+        self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
+    ) -> np.ndarray:
+        drawn = self._draw(rng, len(labels), uavs)
+        owners = np.full(len(labels), -1)
+        for label in range(classes):
+            members = drawn[labels[drawn] == label]
+            edges = rng.dirichlet(np.full(uavs, self.alpha)).cumsum()
+            # Evenly spaced points keep each count within one of its share. Their random offset
+            # keeps rounding from favouring the same UAVs in every class.
+            points = (np.arange(len(members)) + rng.random()) / max(len(members), 1)
+            owners[members] = np.searchsorted(edges[:-1], points, side="right")
+        return owners
+
+
+@component
+class ClassImbalance(_Capped):
+    """Each UAV sees only round(L (1 - mu)) of the L classes, as in Mrad et al.
+
+    All hold equally many examples: L single-class shards, dealt in turn over the UAV's classes.
+    No example is used twice, so the most wanted class limits that size.
+    """
+
+    mu: float = field(0.7, "Share of the classes hidden from each UAV", low=0, high=1)
+    classes: str = field(
+        "independent",
+        "Whether each UAV's classes are drawn at random, or are a window that moves round",
+        options=("independent", "cyclic"),
+    )
+
+    def assign(
+        self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
+    ) -> np.ndarray:
+        supply = np.bincount(labels, minlength=classes)
+        present = np.flatnonzero(supply)
+        shards = present[self._shard_classes(rng, len(present), uavs)]
+
+        def demand(size: int) -> np.ndarray:
+            """The examples that each shard of each UAV takes, if a UAV holds `size`."""
+            shard_sizes = (size + np.arange(len(present))[::-1]) // len(present)
+            return np.broadcast_to(shard_sizes, shards.shape)
+
+        def too_many(size: int) -> bool:
+            return bool(np.any(np.bincount(shards.ravel(), demand(size).ravel(), classes) > supply))
+
+        most = min(self.examples_per_uav or len(labels), len(labels) // uavs)
+        size = bisect.bisect(range(1, most + 1), False, key=too_many)
+        if size == 0:
+            raise InputError(
+                f"uavs is too large: {len(labels):,} examples can't give each of {uavs:,} UAVs "
+                "one of its classes."
+            )
+        owners, counts = np.full(len(labels), -1), demand(size)
+        for label in present:
+            takers = np.repeat(np.nonzero(shards == label)[0], counts[shards == label])
+            owners[rng.permutation(np.flatnonzero(labels == label))[: len(takers)]] = takers
+        return owners
+
+    def _shard_classes(self, rng: np.random.Generator, classes: int, uavs: int) -> np.ndarray:
+        """The class of each UAV's shards, `[K, L]`."""
+        seen = max(1, math.floor(classes * (1 - self.mu) + 0.5 + 1e-9))
+        if self.classes == "cyclic":
+            first = np.arange(uavs) * max(classes, uavs) // uavs
+            order = (first[:, None] + np.arange(classes)) % classes
+        else:
+            order = rng.permuted(np.tile(np.arange(classes), (uavs, 1)), axis=1)
+        return order[:, np.arange(classes) % seen]
+
+
+PARTITIONS = {"iid": Iid, "dirichlet": Dirichlet, "class_imbalance": ClassImbalance}
 
 
 def distribute(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Data:

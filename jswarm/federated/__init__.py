@@ -3,7 +3,22 @@
 from jswarm.federated.aggregation import Aggregation, FedAvg, Updates
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
 from jswarm.federated.optimizers import Adam, Optimizer, Sgd
-from jswarm.federated.selection import All, Cohort, Random, Roster, Selection
+from jswarm.federated.selection import (
+    All,
+    ClassCoverage,
+    Cohort,
+    GreedyCoverage,
+    HostSelection,
+    LeastPower,
+    LeastPowerMatched,
+    Random,
+    RandomCover,
+    Roster,
+    Selection,
+    WorstCoverage,
+    class_distance,
+    describe_cohort,
+)
 from jswarm.federated.training import (
     Batch,
     Report,
@@ -19,11 +34,17 @@ __all__ = [
     "Aggregation",
     "All",
     "Batch",
+    "ClassCoverage",
     "Cohort",
     "Evaluation",
     "FedAvg",
+    "GreedyCoverage",
+    "HostSelection",
+    "LeastPower",
+    "LeastPowerMatched",
     "Optimizer",
     "Random",
+    "RandomCover",
     "Report",
     "Roster",
     "Scores",
@@ -31,7 +52,10 @@ __all__ = [
     "Sgd",
     "Training",
     "Updates",
+    "WorstCoverage",
     "batch_gradient",
+    "class_distance",
+    "describe_cohort",
     "draw_batch",
     "evaluate",
     "map_in_chunks",

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from jswarm.core.files import write_text
-from jswarm.report import figures
+from jswarm.report import cohorts, figures
 from jswarm.report.flight_map import flight_map
 from jswarm.report.reading import read_run
 from jswarm.report.wording import outcome, quantity
@@ -17,7 +17,9 @@ def write_report(folder: Path) -> Path:
     """Writes a run's `report.html`, which needs no other file and no network."""
     run = read_run(folder)
     scored = run.rounds.dropna(subset="test_accuracy")
-    charts = {"ledger": figures.ledger}
+    charts = {"ledger": figures.ledger, "coverage": cohorts.coverage, "roles": cohorts.roles}
+    if run.config["battery"]["name"] != "unlimited":
+        charts["batteries"] = cohorts.batteries
     if len(scored):
         charts["accuracy"] = figures.accuracy
         if "firing_rate" in scored:

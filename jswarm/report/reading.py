@@ -12,6 +12,7 @@ ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]
 
 _ROUND_COLUMNS = ["round", "test_accuracy", "time_s", "energy_j", *ENERGY_PARTS, *TIME_PARTS]
+_ROUND_COLUMNS += ["classes_covered", "class_distance", "selected_power_w", "available"]
 _UAV_COLUMNS = ["round", "uav", "x_m", "y_m", "leader", "available", "selected", "aggregated"]
 _UAV_COLUMNS += ["uplink_bps", "battery"]
 
@@ -21,6 +22,7 @@ class Tables(NamedTuple):
     summary: dict[str, Any]
     rounds: pd.DataFrame
     uavs: pd.DataFrame
+    partition: pd.DataFrame
 
 
 def read_run(folder: Path) -> Tables:
@@ -32,7 +34,8 @@ def read_run(folder: Path) -> Tables:
     rounds = _read_csv(folder / "rounds.csv", _ROUND_COLUMNS, summary["rounds"])
     rows = summary["rounds"] * config["uavs"]
     uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, usecols=_UAV_COLUMNS.__contains__)
-    return Tables(config, summary, rounds, uavs)
+    partition = _read_csv(folder / "partition.csv", ["uav", "class_0"], config["uavs"])
+    return Tables(config, summary, rounds, uavs, partition)
 
 
 def _read_json(path: Path, keys: list[str]) -> dict[str, Any]:
@@ -55,6 +58,6 @@ def _read_csv(path: Path, columns: list[str], rows: int, **options: Any) -> pd.D
         raise InputError(f"Cannot read {path}: {str(error)[:100].strip()}. {advice}") from error
     if missing := [name for name in columns if name not in frame]:
         raise InputError(f"{path} has no column {missing[0]}. {advice}")
-    if len(frame) < rows or not frame["round"].is_monotonic_increasing:
-        raise InputError(f"{path} should have {rows:,} rows, in order of round. {advice}")
+    if len(frame) < rows or not frame[columns[0]].is_monotonic_increasing:
+        raise InputError(f"{path} should have {rows:,} rows, in order of {columns[0]}. {advice}")
     return frame

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from jswarm.core.component import replace
 from jswarm.core.errors import InputError
+from jswarm.core.files import write_text
 from jswarm.data import Data
 from jswarm.report import write_report
 from jswarm.runs import presets
@@ -19,7 +21,7 @@ from jswarm.runs.config import Config, Plan
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify, short_hash
 from jswarm.runs.summary import environment, summarize
-from jswarm.runs.tables import Totals, tabulate
+from jswarm.runs.tables import Totals, partition_csv, tabulate
 from jswarm.simulation import Experiment, Record, State, compile_step, init, score
 
 _log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ class _Run:
                 "Ask for at least as many, or choose another --workdir."
             )
         folder.write_json("config.json", plan.settings())
+        write_text(folder.path / "partition.csv", partition_csv(data.partition))
         # Other widths would round differently, so a resumed run keeps those it began with.
         self.widths = header.get("widths") or {
             "training.clients_per_chunk": experiment.training.clients_per_chunk,
@@ -125,8 +128,7 @@ class _Run:
         self.compile_s += time.monotonic() - began
         began, first = time.monotonic(), self.totals.rounds
         while self._unfinished():
-            state, record = compiled(self.experiment, self.data, self.state)
-            record = jax.device_get(jax.block_until_ready(record))
+            state, record = self._step(compiled)
             if not record.finite:
                 return False
             self.state, self.totals, self.spent = state, self.totals.add(record), bool(record.spent)
@@ -140,6 +142,17 @@ class _Run:
             left_s = pace_s * (self.rounds - self.totals.rounds)
             on_progress(Progress(self.totals, self.rounds, self.accuracy, left_s))
         return True
+
+    def _step(self, compiled: jax.stages.Compiled) -> tuple[State, Record]:
+        try:
+            state, record = jax.block_until_ready(compiled(self.experiment, self.data, self.state))
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            self._save()
+            # An error in a rule that runs on the host comes back from XLA only as text.
+            if found := re.search(rf"\b{InputError.__name__}: (.*)", str(error)):
+                raise InputError(f"In round {self.totals.rounds + 1}: {found[1]}") from error
+            raise
+        return state, jax.device_get(record)
 
     def _note_accuracy(self, accuracy: jax.Array) -> None:
         if not math.isnan(accuracy):

@@ -92,14 +92,15 @@ def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
         name = settings.pop("name")
         if dataclasses.is_dataclass(name):
             return update(name, settings, prefix)
-        cls = _find_class(name, item.choices, prefix)
+        cls = _find_class(name, item, prefix)
     # Under a new name, only the settings that both components share keep their values.
     old, new = fields_of(type(current)), fields_of(cls)  # type: ignore[arg-type]
     shared = {key: getattr(current, key) for key in new if old.get(key) == new[key]}
     return _build(cls, shared, settings, prefix)
 
 
-def _find_class(name: Any, choices: Mapping[str, type], prefix: str) -> type:
+def _find_class(name: Any, item: Field, prefix: str) -> type:
+    choices = item.choices or {}
     if isinstance(name, str) and name in choices:
         return choices[name]
     if ":" not in str(name):
@@ -110,10 +111,8 @@ def _find_class(name: Any, choices: Mapping[str, type], prefix: str) -> type:
         raise InputError(f"{prefix}name: cannot load {name}: {error!r}.") from error
     if not isinstance(cls, type) or not _is_component(cls):
         raise InputError(f"{prefix}name: {name} must be a class marked @jswarm.component.")
-    # The first built-in choice names the protocol, as its last base before `Protocol`.
-    protocol = next(iter(choices.values())).__mro__[-4]
-    if protocol not in cls.__mro__:
-        raise InputError(f"{prefix}name: {name} must be a subclass of {protocol.__name__}.")
+    if item.kind not in cls.__mro__:
+        raise InputError(f"{prefix}name: {name} must be a subclass of {item.kind.__name__}.")
     return cls
 
 

@@ -1,4 +1,4 @@
-"""Records as the rows of `rounds.csv` and `uavs.csv`."""
+"""Records as the rows of a run's tables."""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jswarm.data import Partition
 from jswarm.simulation import Record
 
 
@@ -32,6 +33,13 @@ class Totals(NamedTuple):
 def _increments(record: Record) -> tuple[float, float]:
     duration_s = np.sum(record.durations, dtype=np.float64)
     return float(duration_s), float(np.sum(record.ledger, dtype=np.float64))
+
+
+def partition_csv(partition: Partition) -> str:
+    """How many examples of each class each UAV holds."""
+    frame = pd.DataFrame(np.asarray(partition.class_counts)).add_prefix("class_")
+    frame.insert(0, "examples", np.asarray(partition.size))
+    return frame.to_csv(index_label="uav", lineterminator="\n")
 
 
 def tabulate(rounds: list[tuple[Record, Totals]]) -> dict[str, pd.DataFrame]:

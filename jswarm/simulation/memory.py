@@ -31,11 +31,11 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
         raise InputError(
             f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
         )
+    capacity = experiment.selection.capacity(experiment.uavs)
     model_bytes = experiment.model_bits(data) // 8
     if experiment.training.skip:
         return experiment
     training, evaluation = experiment.training, experiment.evaluation
-    capacity = experiment.selection.capacity(experiment.uavs)
     saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
     example_bytes = -(-saved_bytes // training.batch_size)
     client_bytes = _ACTIVATION_COPIES * saved_bytes + _MODEL_COPIES * model_bytes

@@ -14,6 +14,7 @@ from jswarm.federated import (
     Roster,
     Scores,
     Updates,
+    describe_cohort,
     evaluate,
     map_in_chunks,
     train_client,
@@ -156,7 +157,9 @@ def _invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, t
     mask = cohort.mask & roster.eligible[cohort.uavs]
     # Largest first, so that clients of like size share a chunk and unused slots come last.
     order = jnp.argsort(jnp.where(mask, -size[cohort.uavs], 0))
-    return cohort._replace(uavs=cohort.uavs[order], mask=mask[order]), selection_state
+    cohort = cohort._replace(uavs=cohort.uavs[order], mask=mask[order])
+    metrics = describe_cohort(cohort, roster) | (cohort.metrics or {})
+    return cohort._replace(metrics=metrics), selection_state
 
 
 def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> Updates:

@@ -1,4 +1,4 @@
-"""Who trains in a round, and whose update is then wanted."""
+"""What a selection sees and returns, and the two rules that ignore the data."""
 
 from typing import NamedTuple, Protocol
 
@@ -23,7 +23,7 @@ class Roster(NamedTuple):
 class Cohort(NamedTuple):
     """The UAVs chosen, in as many slots as the selection's capacity."""
 
-    uavs: jax.Array  # [C] distinct indices
+    uavs: jax.Array  # [C] indices, distinct where the mask is True
     mask: jax.Array  # [C] False for an unused slot
     metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
 
@@ -32,6 +32,12 @@ class Cohort(NamedTuple):
         """The UAVs with the highest scores that the mask keeps; the lowest indices in a tie."""
         _, uavs = jax.lax.top_k(jnp.where(mask, scores, -jnp.inf), capacity)
         return cls(uavs, mask[uavs])
+
+    @classmethod
+    def of(cls, chosen: jax.Array, capacity: int) -> "Cohort":
+        """The UAVs of a mask, `[K]`, which must keep no more than `capacity`."""
+        (uavs,) = jnp.nonzero(chosen, size=capacity, fill_value=0)
+        return cls(uavs, jnp.arange(capacity) < chosen.sum())
 
     def spread(self, values: jax.Array, uavs: int, fill: float | bool) -> jax.Array:
         """Values for each slot, `[C]`, as values for each UAV, `[K]`."""
@@ -79,6 +85,3 @@ class Random(Selection):
         uavs = len(roster.eligible)
         scores = jax.random.uniform(key, (uavs,))
         return Cohort.top(scores, roster.eligible, self.capacity(uavs)), None
-
-
-SELECTIONS = {"all": All, "random": Random}
