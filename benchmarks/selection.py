@@ -20,10 +20,13 @@ _SWARMS = flags.DEFINE_integer("swarms", 20, "Swarms for each row.")
 CASES = {
     "mu 0.5, hovering": (ClassImbalance(mu=0.5), 0),
     "mu 0.7, hovering": (ClassImbalance(mu=0.7), 0),
+    "mu 0.8, hovering": (ClassImbalance(mu=0.8), 0),
     "mu 0.9, hovering": (ClassImbalance(mu=0.9), 0),
+    "Dirichlet 0.03, hovering": (Dirichlet(alpha=0.03), 0),
     "Dirichlet 0.1, hovering": (Dirichlet(alpha=0.1), 0),
     "Dirichlet 1, hovering": (Dirichlet(alpha=1), 0),
     "mu 0.7, powers within 10%": (ClassImbalance(mu=0.7), 0.1),
+    "mu 0.8, powers within 10%": (ClassImbalance(mu=0.8), 0.1),
     "Dirichlet 0.1, powers within 10%": (Dirichlet(alpha=0.1), 0.1),
 }
 
@@ -65,8 +68,8 @@ def main(argv: list[str]) -> None:
         greedy = measure(federated.GreedyCoverage(), rosters)
         cells = [
             name,
-            f"{np.median(exact[0]):.2f} s",
-            f"{exact[0].max():.2f} s",
+            f"{np.median(exact[0]) * 1e3:,.0f} ms",
+            f"{exact[0].max() * 1e3:,.0f} ms",
             f"{np.median(greedy[0]) * 1e3:.1f} ms",
             f"{np.mean(greedy[1] / exact[1]) - 1:.1%}",
             f"{np.mean(greedy[2] - exact[2]) * 100:+.0f} points",

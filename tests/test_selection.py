@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import jswarm
 from jswarm import federated
 from jswarm.federated import ClassCoverage, GreedyCoverage, Roster
-from jswarm.federated.selection import exhaustive, milp
+from jswarm.federated.selection import exhaustive, milp, small_sets
 from jswarm.federated.selection.problem import Problem
 from tests import helpers
 
@@ -108,9 +108,24 @@ def test_both_exact_solvers_agree_with_brute_force(fewest_classes, swarms):
         assert np.flatnonzero(table(problem, fewest_classes)).tolist() == expected, seed
         found = milp.solve(problem, fewest_classes)
         assert criteria(roster, tolerance, found, fewest_classes) == rank, seed
+        if not fewest_classes and (listed := small_sets.search(problem)) is not None:
+            assert criteria(roster, tolerance, listed) == rank, seed
         fallbacks += rank[1] > Fraction(tolerance)
         unreachable += not problem.reachable.all()
     assert min(fallbacks, unreachable) > swarms / 10
+
+
+@pytest.mark.parametrize("max_stored", [10**6, 2000])
+def test_listing_small_sets_agrees_with_the_milp_or_stands_aside(monkeypatch, max_stored):
+    monkeypatch.setattr(small_sets, "_MAX_STORED", max_stored)
+    answered = 0
+    for seed in range(30):
+        roster, _, _ = random_swarm(seed, uavs=30, classes=8)
+        problem = jax.device_get(ClassCoverage().pose(roster))
+        if (listed := small_sets.search(problem)) is not None:
+            assert criteria(roster, "0.5", listed) == criteria(roster, "0.5", milp.solve(problem))
+            answered += 1
+    assert answered > 10
 
 
 def test_distances_too_close_for_float32_are_told_apart():

@@ -21,11 +21,15 @@ def weighted_mean(stacked: T, weights: jax.Array) -> T:
     total = weights.sum()
     shares = weights / jnp.where(total > 0, total, 1)
 
-    def mean(leaf: jax.Array) -> jax.Array:
-        share = jnp.expand_dims(shares, range(1, leaf.ndim))
-        return (share * jnp.where(share > 0, leaf, 0)).sum(0)
+    # Row by row: on the CPU, one masked reduction would first copy the whole stack.
+    def add_row(i: jax.Array, total: T) -> T:
+        def add(leaf_total: jax.Array, leaf: jax.Array) -> jax.Array:
+            return leaf_total + jnp.where(shares[i] > 0, shares[i] * leaf[i], 0)
 
-    return jax.tree.map(mean, stacked)
+        return jax.tree.map(add, total, stacked)
+
+    zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:], leaf.dtype), stacked)
+    return jax.lax.fori_loop(0, len(weights), add_row, zeros)
 
 
 def all_finite(tree: PyTree) -> jax.Array:

@@ -3,11 +3,12 @@
 import functools
 
 import jax
+import numpy as np
 
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
-from jswarm.federated.selection import exhaustive, greedy
+from jswarm.federated.selection import exhaustive, greedy, small_sets
 from jswarm.federated.selection.base import Cohort, Roster, Selection
 from jswarm.federated.selection.host import choose_on_host
 from jswarm.federated.selection.problem import Problem
@@ -20,11 +21,16 @@ def solve_exactly(problem: Problem, fewest_classes: bool = False) -> jax.Array:
     uavs = len(problem.eligible)
     if uavs <= exhaustive.MAX_UAVS:
         return exhaustive.solve(problem, fewest_classes)
+    return choose_on_host(functools.partial(solve_on_host, fewest_classes), uavs, problem)
+
+
+def solve_on_host(fewest_classes: bool, problem: Problem) -> np.ndarray:
+    """The indices of a best set, for a problem in NumPy arrays."""
+    if not fewest_classes and (found := small_sets.search(problem)) is not None:
+        return found
     from jswarm.federated.selection import milp  # SciPy's optimisers are slow to import.
 
-    return choose_on_host(
-        functools.partial(milp.solve, fewest_classes=fewest_classes), uavs, problem
-    )
+    return milp.solve(problem, fewest_classes)
 
 
 def check_exact_size(uavs: int) -> None:
@@ -77,7 +83,7 @@ class ClassCoverage(BatteryAware):
 class GreedyCoverage(ClassCoverage):
     """A greedy, inexact `class_coverage`, for thousands of UAVs."""
 
-    starts: int = field(8, "Sets grown, each from another UAV", low=1, high=256)
+    starts: int = field(32, "Sets grown, each from another UAV", low=1, high=256)
 
     def capacity(self, uavs: int) -> int:
         return min(self.count or self.max_count, uavs)

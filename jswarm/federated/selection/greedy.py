@@ -7,8 +7,12 @@ from jswarm.federated.selection.problem import STEPS, Problem, class_distance, n
 
 
 def solve(problem: Problem, starts: int) -> jax.Array:
-    """The best of the sets grown from each of the `starts` cheapest UAVs, as a mask."""
-    sets = jax.vmap(_grow, (None, 0))(problem, problem.by_power()[:starts])
+    """The best of the sets grown from the cheapest UAVs and from the most even, as a mask."""
+    cheapest = problem.by_power()
+    _, distance = _shortfall(problem, problem.counts[cheapest])
+    most_even = cheapest[jnp.argsort(jnp.where(problem.eligible[cheapest], distance, jnp.inf))]
+    firsts = jnp.concatenate([cheapest[: starts // 2], most_even[: starts - starts // 2]])
+    sets = jax.vmap(_grow, (None, 0))(problem, firsts)
     pooled = jax.vmap(problem.pool)(sets)
     best = narrow(
         jnp.ones(len(sets), bool),

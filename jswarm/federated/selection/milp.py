@@ -25,9 +25,13 @@ def solve(problem: Problem, fewest_classes: bool = False) -> np.ndarray:
         return uavs
     program = _Program(problem, uavs)
     # Usually a set covers every class within the tolerance, which settles the first two criteria.
-    chosen = None if fewest_classes else program.minimise(program.power)
+    chosen = None if fewest_classes else program.minimise(1)
     if chosen is None:
         program.relax(fewest_classes)
+        chosen = program.must(1)
+    # Knowing the fewest UAVs that can do it tightens every later bound.
+    program.sizes = int(chosen.sum()), program.sizes[1]
+    if np.ptp(program.power):
         chosen = program.must(program.power)
     program.max_power = program.power @ chosen
     return uavs[program.with_best_batteries(chosen)]
@@ -75,16 +79,18 @@ class _Program:
 
     def with_best_batteries(self, chosen: np.ndarray) -> np.ndarray:
         """Bisects on the lowest battery allowed, and then maximises the sum."""
-        levels = np.unique(self.battery)
+        # A UAV that costs too much beside the cheapest others can't be in the set.
+        affordable = self.power + np.sort(self.power)[: self.sizes[0] - 1].sum() <= self.max_power
+        levels = np.unique(self.battery[affordable])
         low, high = np.searchsorted(levels, self.battery[chosen].min()), len(levels) - 1
         while low < high:
             middle = (low + high + 1) // 2
-            found = self.minimise(0, allowed=self.battery >= levels[middle])
+            found = self.minimise(0, allowed=affordable & (self.battery >= levels[middle]))
             if found is None:
                 high = middle - 1
             else:
                 low = np.searchsorted(levels, self.battery[found].min())
-        return self.must(-self.battery, allowed=self.battery >= levels[low])
+        return self.must(-self.battery, allowed=affordable & (self.battery >= levels[low]))
 
     def must(self, per_uav: np.ndarray | int, **options: object) -> np.ndarray:
         """`minimise`, where a set is known to exist."""
