@@ -1,6 +1,6 @@
 """Compares the selection rules of Mrad et al. over five seeds of the preset `mrad`.
 
-    python -m benchmarks.mrad_rules [--data_path=DIR] [--workdir=runs/mrad_rules]
+    python -m benchmarks.mrad_rules [--data_path=DIR] [--charger_w=W] [--workdir=runs/mrad_rules]
 
 The runs are kept, and the same command resumes them.
 """
@@ -13,6 +13,7 @@ from absl import app, flags
 import jswarm
 
 _DATA_PATH = flags.DEFINE_string("data_path", None, "MNIST's folder.")
+_CHARGER_W = flags.DEFINE_float("charger_w", None, "Charging power, if not the preset's.")
 _WORKDIR = flags.DEFINE_string("workdir", "runs/mrad_rules", "Where the runs are written.")
 
 RULES = {
@@ -27,6 +28,8 @@ RULES = {
 
 def measure(rule: str, seed: int) -> dict[str, float]:
     settings = RULES[rule] | {"selection.name": rule, "seed": seed, "data.path": _DATA_PATH.value}
+    if _CHARGER_W.value:
+        settings["battery.charger_w"] = _CHARGER_W.value
     folder, summary = jswarm.train("mrad", settings, Path(_WORKDIR.value) / f"{rule}-{seed}")
     rounds = pd.read_csv(folder / "rounds.csv")
     return {

@@ -28,7 +28,8 @@ def get_config() -> ConfigDict:
             "selection": {"name": "class_coverage"},
             "election": {"name": "station"},
             "mobility": {"name": "hover", "radius_m": 1000.0, "altitude_m": 100.0},
-            "battery": {"name": "finite", "capacity_wh": 100.0},
+            # The dock swaps a battery in about 30 s. A charger would outlast the whole mission.
+            "battery": {"name": "finite", "capacity_wh": 100.0, "charger_w": 10_000.0},
             # Table I. The paper counts only the chosen UAVs' power, so the others perch.
             "airframe": {
                 "weight_n": 50.0,

@@ -76,7 +76,7 @@ def search(problem: Problem) -> np.ndarray | None:
             checked += sets.counts.size
             valid = problem.satisfied((sets.counts + singles[j].counts).T)
             if valid.any():
-                sets = sets.take(valid).plus(singles[j])
+                sets = sets.take(np.flatnonzero(valid)).plus(singles[j])
                 i = np.lexsort((-sets.battery, -sets.floor, sets.power))[0]
                 if (rank := (sets.power[i], -sets.floor[i], -sets.battery[i])) < best_rank:
                     best, best_rank = sets.members[:, i], rank
