@@ -37,6 +37,7 @@ class Field:
     below: float | None = None
     options: tuple[str, ...] = ()
     choices: Mapping[str, type] | None = None
+    derived: bool = False
 
     @property
     def static(self) -> bool:
@@ -113,7 +114,8 @@ def field(default: Any, help: str, **limits: Any) -> Any:
         help: One line for `jswarm list`.
         **limits: Inclusive bounds `low` and `high`; exclusive bounds `above` and `below`;
             `options`, the values that a string may take; or `choices`, which maps names to the
-            component classes that the field may hold.
+            component classes that the field may hold. A `derived` field is worked out by
+            jswarm, and is no key of a config.
     """
     return dataclasses.field(default=default, metadata={"jswarm": {"help": help, **limits}})
 
@@ -135,3 +137,8 @@ def fields_of(cls: type) -> dict[str, Field]:
             **item.metadata.get("jswarm", {}),
         )
     return described
+
+
+def settings_of(cls: type) -> dict[str, Field]:
+    """The fields that a config may set."""
+    return {name: item for name, item in fields_of(cls).items() if not item.derived}

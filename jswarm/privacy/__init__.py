@@ -1,0 +1,20 @@
+"""Differential privacy: sampling, clipping, noise and accounting."""
+
+from jswarm.privacy.accounting import calibrate_noise, epsilon
+from jswarm.privacy.clipping import Clipped, clipped_sum, noisy_counts, noisy_mean
+from jswarm.privacy.mechanisms import DpSgd, NoPrivacy, Privacy, Schedule
+from jswarm.privacy.sampling import fold_poisson_batch
+
+__all__ = [
+    "Clipped",
+    "DpSgd",
+    "NoPrivacy",
+    "Privacy",
+    "Schedule",
+    "calibrate_noise",
+    "clipped_sum",
+    "epsilon",
+    "fold_poisson_batch",
+    "noisy_counts",
+    "noisy_mean",
+]
