@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jswarm.runs.config import prepare as prepare
     from jswarm.runs.loop import train as train
     from jswarm.simulation import Experiment as Experiment
+    from jswarm.simulation import calibrate as calibrate
     from jswarm.simulation import init as init
     from jswarm.simulation import run as run
     from jswarm.simulation import score as score
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Experiment": "simulation",
     "InputError": "core.errors",
+    "calibrate": "simulation",
     "component": "core.component",
     "configure": "runs.config",
     "field": "core.fields",
@@ -34,7 +36,7 @@ _HOMES = {
     "step": "simulation",
     "train": "runs.loop",
 }
-_PACKAGES = ("data", "federated", "simulation", "snn", "swarm")
+_PACKAGES = ("data", "federated", "privacy", "simulation", "snn", "swarm")
 
 __all__ = list(_HOMES)
 

@@ -14,6 +14,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
     """Keeps downloads out of the user's cache, and lets subprocesses share what they compile."""
+    os.environ["no_proxy"] = "127.0.0.1"
     os.environ["JSWARM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

@@ -1,9 +1,12 @@
 """Small experiments on real images. K, B and T all differ, so that a swapped axis fails."""
 
+import contextlib
 import functools
 import gzip
+import http.server
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import jax
@@ -12,13 +15,15 @@ import numpy as np
 import jswarm
 from jswarm import federated, snn
 from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Split, idx
-from jswarm.data.sources import FILES
+from jswarm.data.mnist import FILES
 
 ROOT = Path(__file__).parents[1]
-MNIST_FOLDER = ROOT.parent / "shared" / "data" / "mnist"
+SHARED_DATA = ROOT.parent / "shared" / "data"
+MNIST_FOLDER = SHARED_DATA / "mnist"
+SPEECH_FOLDER = SHARED_DATA / "speech_commands_mini"
 KEY_SEED = 7
 
-SMALL_CONV = snn.ConvNet((4,), (12,), 2, dropout=0.25, steps=3, neuron=snn.Lif(threshold=0.1))
+SMALL_CONV = snn.ConvNet((4,), (12,), votes=2, dropout=0.25, steps=3, neuron=snn.Lif(threshold=0.1))
 SMALL_MLP = snn.Mlp(hidden=(12,), steps=3, neuron=snn.Lif(threshold=0.3))
 
 QUICK = {
@@ -100,3 +105,20 @@ def with_gradients(function, *arguments):
     """A function's output, and its gradients along one random direction."""
     output, pull = jax.vjp(function, *arguments)
     return output, pull(jax.random.normal(key(1), output.shape))
+
+
+class _QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@contextlib.contextmanager
+def serve(folder):
+    """Serves a folder on loopback, and gives its address."""
+    handler = functools.partial(_QuietHandler, directory=folder)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

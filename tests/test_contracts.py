@@ -49,9 +49,11 @@ def election(rule, mask, seed):
 
 def aggregation(rule, mask, seed):
     model, size = {"params": jnp.ones(3)}, (values(mask, seed) * 50).astype(int)
-    reports = federated.Report(values(mask, seed))
-    updates = federated.Updates({"params": values(mask, seed, 3)}, reports, size, mask)
-    merged, state = rule.aggregate(KEY, rule.init(model), model, updates)
+    rates = federated.Rates(values(mask, seed), {}, values(mask, seed, 4))
+    reports = federated.Report(values(mask, seed), rates, rates)
+    models = {"params": values(mask, seed, 3)}
+    updates = federated.Updates(models, reports, size, mask, size % 3, values(mask, seed))
+    merged, state, _ = rule.aggregate(KEY, rule.init(model), model, updates)
     return merged, ((model, rule.init(model)), (merged, state))
 
 
@@ -137,7 +139,8 @@ NETWORKS = [helpers.SMALL_MLP, helpers.SMALL_CONV, snn.Mlp((12,), neuron=snn.Rel
 
 @pytest.mark.parametrize("name", SELECTIONS)
 def test_every_selection_traces_with_every_election_and_network(data, name):
-    for leader, network in zip(ELECTIONS.values(), itertools.cycle(NETWORKS)):
+    networks = NETWORKS[:2] if "rates" in SELECTIONS[name].reads else NETWORKS
+    for leader, network in zip(ELECTIONS.values(), itertools.cycle(networks)):
         experiment = helpers.experiment(
             selection=SELECTIONS[name](), election=leader(), network=network
         )
@@ -148,7 +151,7 @@ def test_every_selection_traces_with_every_election_and_network(data, name):
 
 @pytest.mark.parametrize(
     ("name", "leader", "network"),
-    list(zip(SELECTIONS, itertools.cycle(ELECTIONS), itertools.cycle(NETWORKS))),
+    list(zip(reversed(SELECTIONS), itertools.cycle(ELECTIONS), itertools.cycle(NETWORKS))),
 )
 def test_every_selection_trains(data, name, leader, network):
     parts = {"selection": SELECTIONS[name](), "election": ELECTIONS[leader](), "network": network}

@@ -1,15 +1,12 @@
-import functools
 import gzip
 import hashlib
-import http.server
 import struct
-import threading
 
 import numpy as np
 import pytest
 
 from jswarm import InputError
-from jswarm.data import FashionMnist, FashionMnistSample, Idx, Mnist, sources
+from jswarm.data import FashionMnist, FashionMnistSample, Idx, Mnist, mnist
 from tests import helpers
 
 
@@ -24,14 +21,14 @@ def test_the_sample_is_balanced_and_normalised():
 
 
 def test_the_sample_is_cut_from_the_published_set():
-    if not sources.DEBIAN_FOLDER.is_dir():
+    if not mnist.DEBIAN_FOLDER.is_dir():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     full, sample = FashionMnist().load(), FashionMnistSample().load()
     for whole, part, each in ((full.train, sample.train, 400), (full.test, sample.test, 100)):
         expected = whole.inputs[whole.labels == 3][:each]
         np.testing.assert_array_equal(part.inputs[part.labels == 3], expected)
     with pytest.raises(InputError, match="belongs to Fashion-MNIST, not to MNIST"):
-        Mnist(path=str(sources.DEBIAN_FOLDER)).load()
+        Mnist(path=str(mnist.DEBIAN_FOLDER)).load()
 
 
 def test_validation_examples_are_not_trained_on():
@@ -94,24 +91,15 @@ def test_one_wrong_byte_in_a_full_sized_file_is_caught(tmp_path):
         Mnist(path=str(tmp_path)).load()
 
 
-class QuietHandler(http.server.SimpleHTTPRequestHandler):
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     """A local server with four small files, which stand as the published MNIST."""
     paths = helpers.write_idx_files(tmp_path / "served")
     hashes = tuple(hashlib.sha256(gzip.decompress(p.read_bytes())).hexdigest() for p in paths)
-    monkeypatch.setattr(Mnist, "published", sources.MNIST._replace(sha256=hashes))
+    monkeypatch.setattr(Mnist, "published", mnist.MNIST._replace(sha256=hashes))
     monkeypatch.setenv("JSWARM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(QuietHandler, directory=tmp_path / "served")
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield Mnist(url=f"http://127.0.0.1:{server.server_port}"), paths
-        server.shutdown()
+    with helpers.serve(tmp_path / "served") as url:
+        yield Mnist(url=url), paths
 
 
 def test_a_download_is_made_once(mirror):

@@ -46,7 +46,7 @@ def test_full_batch_sgd_with_momentum_follows_its_formula(data):
     classifier = snn.Classifier(snn.Mlp(hidden=(), neuron=snn.Relu()), 10)
     variables = classifier.init(helpers.key(), data.dataset.blank_batch())
     training = federated.Training(0.1, batch_size=32, epochs=3, optimizer=federated.Sgd(0.5))
-    trained, report = federated.train_client(
+    trained, tally = federated.train_client(
         helpers.key(), classifier, snn.CrossEntropy(), training, variables, data, 0
     )
     rows = data.partition.indices[:23]
@@ -60,7 +60,7 @@ def test_full_batch_sgd_with_momentum_follows_its_formula(data):
         velocity = 0.5 * velocity + x.T @ (p - y) / 23
         weights = weights - 0.1 * velocity
     assert_allclose(trained["params"]["dense1"]["kernel"], weights[:-1], atol=1e-6)
-    assert_allclose(report.loss, np.mean(losses), 1e-5)
+    assert_allclose(tally.loss / tally.examples, np.mean(losses), 1e-5)
 
 
 @pytest.mark.parametrize("chunk", [1, 2, 3, 7, 100])
@@ -71,7 +71,7 @@ def test_chunks_give_what_one_vmap_gives(chunk):
 
 
 def average(models, sizes, mask):
-    updates = federated.Updates(models, None, jnp.array(sizes), jnp.array(mask))
+    updates = federated.Updates(models, None, jnp.array(sizes), jnp.array(mask), None, None)
     current = jax.tree.map(lambda leaf: jnp.full_like(leaf[0], -1), models)
     return federated.FedAvg().aggregate(helpers.key(), None, current, updates)[0]
 

@@ -1,4 +1,5 @@
 import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -135,3 +136,19 @@ def test_accumulates_are_the_spikes_that_cross_synapses():
 def test_layers_are_listed_in_the_order_that_they_ran():
     _, _, activity = observe(snn.Mlp(hidden=(2,) * 10, steps=1), jnp.ones((1, 3)))
     assert list(activity.firing) == [f"layer{i}" for i in range(1, 12)]
+
+
+def test_group_norm_agrees_with_flax():
+    x = 2 + 3 * jax.random.normal(helpers.key(), (3, 4, 5, 2, 12))
+    ours, _ = snn.GroupNorm().init_with_output(helpers.key(), x)
+    theirs, _ = nn.GroupNorm(4, epsilon=1e-5).init_with_output(helpers.key(), jnp.moveaxis(x, 3, 0))
+    assert_allclose(jnp.moveaxis(ours, 3, 0), theirs, atol=1e-5)
+
+
+def test_frames_are_summed_into_steps():
+    series = jax.random.normal(helpers.key(), (2, 7, 5))
+    network = snn.Mlp((), frames_per_step=3, readout="linear")
+    outputs, variables = snn.Classifier(network, 4).init_with_output(helpers.key(), series)
+    layer = variables["params"]["dense1"]
+    summed = np.add.reduceat(np.asarray(series), [0, 3, 6], axis=1).swapaxes(0, 1)
+    assert_allclose(outputs, summed @ layer["kernel"] + layer["bias"], atol=1e-5)

@@ -92,10 +92,18 @@ def test_lif_fires_at_the_period_of_its_closed_form(current, decay):
 
 
 @pytest.mark.parametrize(
-    "neuron", [snn.Lif(threshold=0.7), snn.Leaky(), snn.Lif(surrogate=Triangle()), Adaptive()]
+    "neuron",
+    [
+        snn.Lif(threshold=0.7),
+        snn.Leaky(),
+        snn.Lif(surrogate=Triangle()),
+        Adaptive(),
+        snn.Refractory(),
+    ],
 )
 @pytest.mark.parametrize(
-    ("given_steps", "steps", "pool"), [(1, 6, True), (4, 4, True), (5, 5, False), (20, 20, True)]
+    ("given_steps", "steps", "pool"),
+    [(1, 6, True), (4, 4, True), (5, 5, False), (20, 20, True), (1, 15, False)],
 )
 def test_the_fast_path_agrees_with_plain_autodiff(neuron, given_steps, steps, pool):
     currents = 1 + jax.random.normal(helpers.key(), (given_steps, 5, 7, 3, 2))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jswarm import federated, snn
+from jswarm import federated, privacy, snn
 from jswarm.data import FashionMnistSample
 from tests import helpers
 
@@ -100,13 +100,44 @@ def test_spikes_and_gradients_of_the_whole_network(torch, hoist):
         assert theirs.mean() > 0.01
         assert_array_equal(ours.transpose(0, 3, 4, 1, 2) if ours.ndim == 5 else ours, theirs)
 
-    gradient, statistics, total = jax.jit(
+    gradient, statistics, tally = jax.jit(
         lambda v: federated.batch_gradient(helpers.key(), classifier, snn.RateMse(), v, batch)
     )(variables)
-    assert_allclose(total / 5, loss.item(), 1e-5)
+    assert_allclose(tally.loss / 5, loss.item(), 1e-5)
     for theirs, ours in zip(net.parameters(), in_torch_order(gradient), strict=True):
         assert np.linalg.norm(ours - theirs.grad.numpy()) < 1e-3 * np.linalg.norm(ours)
     for name, theirs in (("norm1", net.first[1]), ("norm2", net.rest[3])):
         ours = statistics["batch_stats"][name]
         assert_allclose(ours["mean"], theirs.running_mean, atol=1e-6)
         assert_allclose(ours["var"], theirs.running_var, 1e-4)
+
+
+def test_clipped_sums_agree_with_opacus(torch):
+    from benchmarks.peers import pereira
+
+    inputs = jnp.round(jax.random.normal(helpers.key(), (6, 200, 20)) / 2).clip(-1, 1)
+    labels = jnp.arange(6)
+    classifier = snn.Classifier(snn.Mlp((256,) * 3, gain=2, neuron=snn.Leaky()), 8)
+    params = jax.jit(classifier.init)(helpers.key(), inputs)["params"]
+
+    def in_order(tree):
+        return [x for layer in tree.values() for x in (layer["kernel"].T, layer["bias"])]
+
+    net = pereira.Net(8)
+    for theirs, ours in zip(net.parameters(), in_order(params), strict=True):
+        theirs.data = torch.tensor(np.array(ours))
+    model, optimizer = pereira.make_private(net, 0.0, 1.0, 6)
+    pereira.loss(model(torch.tensor(np.array(inputs))), torch.arange(6)).backward()
+    norms = torch.cat([p.grad_sample.flatten(1) for p in net.parameters()], 1).norm(dim=1)
+    optimizer.max_grad_norm = norms.mean().item()
+    optimizer.clip_and_accumulate()
+
+    def loss(params, example):
+        outputs = classifier.apply({"params": params}, example[0][None])
+        return snn.CountMse()(outputs, example[1][None])[0]
+
+    clip = jax.jit(privacy.clipped_sum, static_argnums=0)
+    result = clip(loss, params, (inputs, labels), optimizer.max_grad_norm)
+    assert 0 < result.clipped == (norms > norms.mean()).sum().item() < 6
+    for theirs, ours in zip(net.parameters(), in_order(result.gradient), strict=True):
+        assert np.linalg.norm(ours - theirs.summed_grad.numpy()) < 1e-3 * np.linalg.norm(ours)

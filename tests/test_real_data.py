@@ -1,10 +1,14 @@
 """The presets on their full data sets."""
 
+import jax
+import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import jswarm
-from jswarm.data.sources import DEBIAN_FOLDER
+from jswarm import snn
+from jswarm.data.mnist import DEBIAN_FOLDER
 from tests import helpers
 
 pytestmark = pytest.mark.real_data
@@ -27,3 +31,47 @@ def test_mrad_beats_its_weakest_baseline_on_a_fraction_of_the_power(tmp_path):
     ours, lone = train("class_coverage"), train("least_power")
     assert ours["test_accuracy"].iloc[-1] > max(0.75, lone["test_accuracy"].iloc[-1])
     assert ours["selected_power_w"].mean() < 0.6 * 10 * 578.831
+
+
+needs_speech = pytest.mark.skipif(
+    not helpers.SPEECH_FOLDER.is_dir(), reason="needs ../shared/data/speech_commands_mini"
+)
+SPEECH = {"data.path": str(helpers.SPEECH_FOLDER)}
+
+
+@needs_speech
+def test_neurobenchs_own_weights_give_its_accuracy_and_rates():
+    experiment, data = jswarm.prepare(jswarm.configure("pereira", SPEECH))
+    dataset, stored = data.dataset, np.load(helpers.SHARED_DATA / "neurobench_gsc_weights.npz")
+    sizes = [len(split.labels) for split in (dataset.train, dataset.validation, dataset.test)]
+    assert sizes == [6289, 863, 845]
+    params = {
+        f"dense{i + 1}": {"kernel": stored[f"kernel_{i}"], "bias": stored[f"bias_{i}"]}
+        for i in range(4)
+    }
+    observe = jax.jit(snn.Classifier(experiment.network, 35).observe)
+    outputs, activity = observe({"params": params}, dataset.transform(dataset.test.inputs))
+    words = np.sort([path.name for path in helpers.SPEECH_FOLDER.iterdir() if path.is_dir()])
+    right = (
+        stored["words"][np.asarray(snn.predict(outputs))] == words[np.asarray(dataset.test.labels)]
+    )
+    assert_allclose(right.mean(), 0.869, atol=5e-4)
+    rates = [layer.rate.mean() for layer in activity.firing.values()]
+    assert_allclose(rates, [0.1031, 0.1214, 0.0562, 0.0297], atol=6e-5)
+
+
+@needs_speech
+def test_pereira_runs_under_both_rate_rules_with_and_without_privacy(tmp_path):
+    settings = SPEECH | {"rounds": 1, "selection.name": "rate_change", "paired": True}
+    assert jswarm.train("pereira", settings, tmp_path).summary["epsilon"] <= 5
+    for folder in (tmp_path, tmp_path / "non_private"):
+        assert pd.read_csv(folder / "rounds.csv")[["trained", "aggregated"]].values.tolist() == [
+            [10, 5]
+        ]
+
+
+@needs_speech
+def test_private_speech_learns(tmp_path):
+    summary = jswarm.train("private_speech", SPEECH, tmp_path).summary
+    assert summary["test_accuracy"] >= 0.35
+    assert summary["epsilon"] <= 5

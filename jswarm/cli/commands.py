@@ -15,8 +15,9 @@ Federated learning with spiking networks on UAV swarms.
       Runs an experiment: the preset quickstart, unless told otherwise. The same command again
       resumes it, and more rounds extend it. Without --workdir, it writes under ./runs/.
 
-  jswarm report DIR
-      Writes DIR/report.html from a run's tables.
+  jswarm report DIR [--reference=DIR]
+      Writes DIR/report.html from a run's tables. A private run is compared with the reference,
+      which is the same run without privacy.
 
   jswarm list [KEY]
       Shows the presets, and every component with its settings; or only those under KEY.
@@ -39,11 +40,12 @@ def _train(arguments: Arguments) -> int:
 def _report(arguments: Arguments) -> int:
     _at_most(1, arguments, "Give one run's folder.")
     folder = arguments.positional[0] if arguments.positional else arguments.flags["workdir"]
-    if folder is None:
+    if not folder:
         raise InputError("Give a run's folder: jswarm report DIR")
     from jswarm.report import write_report
 
-    print(write_report(Path(folder).expanduser()))
+    folders = filter(None, [folder, arguments.flags["reference"]])
+    print(write_report(*(Path(name).expanduser() for name in folders)))
     return 0
 
 
@@ -62,7 +64,7 @@ def _at_most(count: int, arguments: Arguments, advice: str) -> None:
 
 _COMMANDS = {
     "train": (_train, ["config", "workdir"]),
-    "report": (_report, ["workdir"]),
+    "report": (_report, ["workdir", "reference"]),
     "list": (_list, []),
 }
 

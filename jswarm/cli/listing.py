@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from jswarm.core.errors import InputError, suggest
-from jswarm.core.fields import Field, fields_of
+from jswarm.core.fields import Field, settings_of
 from jswarm.runs import presets, schema
 from jswarm.runs.config import Setup
 from jswarm.simulation import Experiment
@@ -13,7 +13,7 @@ from jswarm.simulation import Experiment
 
 def listing(key: str | None = None) -> str:
     """Everything, or only what lies under one top-level key."""
-    settings = fields_of(Setup) | fields_of(Experiment)
+    settings = settings_of(Setup) | settings_of(Experiment)
     if key is not None:
         if key not in settings:
             raise InputError(f"{key} is not a top-level key. {suggest(key, settings)}")
@@ -33,7 +33,7 @@ def _lines(item: Field, prefix: str, indent: str, shown: set[str]) -> Iterator[s
         yield f"{indent}{key} = {json.dumps(item.default)}: {item.help} ({item.expected})"
     elif item.choices is None:
         yield f"{indent}{key}: {_headline(item.kind)}"
-        for inner in fields_of(item.kind).values():
+        for inner in settings_of(item.kind).values():
             yield from _lines(inner, f"{key}.", indent + "  ", shown)
     else:
         default = schema.name_of(type(item.default), item.choices)
@@ -42,7 +42,7 @@ def _lines(item: Field, prefix: str, indent: str, shown: set[str]) -> Iterator[s
             shown.add(key)
             for name, cls in item.choices.items():
                 yield f"{indent}  {name}: {_headline(cls)}"
-                for inner in fields_of(cls).values():
+                for inner in settings_of(cls).values():
                     yield from _lines(inner, f"{key}.", indent + "    ", shown)
 
 

@@ -1,8 +1,10 @@
 """Data sets, and ways to deal them out to UAVs."""
 
-from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Split, Transform
+from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Source, Split, Transform
+from jswarm.data.encoder import delta_modulate, encode_speech, log_mel
+from jswarm.data.mnist import FashionMnist, FashionMnistSample, Idx, Mnist
 from jswarm.data.partitions import ClassImbalance, Dirichlet, Iid, Partitioner, distribute
-from jswarm.data.sources import FashionMnist, FashionMnistSample, Idx, Mnist, Source
+from jswarm.data.speech_commands import SpeechCommands
 
 __all__ = [
     "ClassImbalance",
@@ -18,7 +20,11 @@ __all__ = [
     "Partition",
     "Partitioner",
     "Source",
+    "SpeechCommands",
     "Split",
     "Transform",
+    "delta_modulate",
     "distribute",
+    "encode_speech",
+    "log_mel",
 ]

@@ -77,6 +77,11 @@ class Dataset:
         return digest.hexdigest()
 
 
+class Source(Protocol):
+    def load(self) -> Dataset:
+        """Reads the data set into host memory."""
+
+
 class Partition(NamedTuple):
     """UAV k holds the training examples `indices[start[k] : start[k] + size[k]]`."""
 

@@ -1,11 +1,11 @@
-"""Where data sets come from: the MNIST family, from a folder, a download or the package itself."""
+"""The MNIST family, from a folder, a download or the package itself."""
 
 import functools
 import hashlib
 import logging
 import re
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.data import idx
-from jswarm.data.dataset import Dataset, Normalize, Split
+from jswarm.data.dataset import Dataset, Normalize, Source, Split
 from jswarm.data.download import cache_folder, download
 
 FILES = {
@@ -56,11 +56,6 @@ FASHION_MNIST = Published(
         "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
     ),
 )
-
-
-class Source(Protocol):
-    def load(self) -> Dataset:
-        """Reads the data set into host memory."""
 
 
 @component
@@ -200,11 +195,3 @@ def _find_files(root: Path, title: str = "") -> list[Path]:
             f"The data folder {root} lacks {', '.join(missing)} (with or without .gz)."
         )
     return [found[name] for name in wanted]
-
-
-SOURCES = {
-    "fashion_mnist_sample": FashionMnistSample,
-    "fashion_mnist": FashionMnist,
-    "mnist": Mnist,
-    "idx": Idx,
-}

@@ -1,8 +1,17 @@
 """Federated learning: local training, selection, aggregation and scoring."""
 
-from jswarm.federated.aggregation import Aggregation, FedAvg, Updates
+from jswarm.federated.aggregation import (
+    Aggregation,
+    FedAvg,
+    Merged,
+    RateWeighted,
+    Updates,
+    rate_density,
+)
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
+from jswarm.federated.gradients import Batch, Tally, batch_gradient, draw_batch, private_gradient
 from jswarm.federated.optimizers import Adam, Optimizer, Sgd
+from jswarm.federated.reports import Probe, Rates, Report, measure
 from jswarm.federated.selection import (
     All,
     ClassCoverage,
@@ -13,21 +22,14 @@ from jswarm.federated.selection import (
     LeastPowerMatched,
     Random,
     RandomCover,
+    RateChange,
     Roster,
     Selection,
     WorstCoverage,
     class_distance,
     describe_cohort,
 )
-from jswarm.federated.training import (
-    Batch,
-    Report,
-    Training,
-    batch_gradient,
-    draw_batch,
-    map_in_chunks,
-    train_client,
-)
+from jswarm.federated.training import Training, map_in_chunks, train_client
 
 __all__ = [
     "Adam",
@@ -42,14 +44,20 @@ __all__ = [
     "HostSelection",
     "LeastPower",
     "LeastPowerMatched",
+    "Merged",
     "Optimizer",
+    "Probe",
     "Random",
     "RandomCover",
+    "RateChange",
+    "RateWeighted",
+    "Rates",
     "Report",
     "Roster",
     "Scores",
     "Selection",
     "Sgd",
+    "Tally",
     "Training",
     "Updates",
     "WorstCoverage",
@@ -59,5 +67,8 @@ __all__ = [
     "draw_batch",
     "evaluate",
     "map_in_chunks",
+    "measure",
+    "private_gradient",
+    "rate_density",
     "train_client",
 ]

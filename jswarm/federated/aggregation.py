@@ -1,14 +1,15 @@
 """How the leader merges the models that reach it."""
 
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
 from jswarm.core.component import component
+from jswarm.core.fields import field
 from jswarm.core.trees import PyTree
-from jswarm.federated.training import Report
+from jswarm.federated.reports import Report, require_rates
 from jswarm.snn import Variables
 
 
@@ -19,29 +20,88 @@ class Updates(NamedTuple):
     reports: Report
     size: jax.Array  # examples held
     mask: jax.Array  # False for a slot that must count for nothing, whatever it holds
+    age: jax.Array  # rounds since the model that it started from was current
+    arrival_s: jax.Array  # when it reached the leader, from the start of the uploads
+
+
+class Merged(NamedTuple):
+    model: Variables
+    state: PyTree = None
+    metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
 
 
 class Aggregation(Protocol):
+    reads: ClassVar[frozenset[str]] = frozenset({"loss"})
+    """Which of the reports' `loss` and `rates` it uses, as for a selection."""
+
     def init(self, model: Variables) -> PyTree:
         """What the rule remembers between rounds."""
         return None
 
     def aggregate(
         self, key: jax.Array, state: PyTree, model: Variables, updates: Updates
-    ) -> tuple[Variables, PyTree]:
-        """The next model, and the next state."""
+    ) -> Merged:
+        """The next model. It is thrown away if the mask keeps no update."""
+
+
+def _mean_or(model: Variables, updates: Updates, weights: jax.Array) -> Variables:
+    weights = jnp.where(updates.mask, weights, 0).astype(jnp.float32)
+    return trees.select(weights.sum() > 0, trees.weighted_mean(updates.models, weights), model)
 
 
 @component
 class FedAvg(Aggregation):
     """The mean of the models, running statistics included, weighted by their examples."""
 
-    def aggregate(
-        self, key: jax.Array, state: None, model: Variables, updates: Updates
-    ) -> tuple[Variables, None]:
-        weights = jnp.where(updates.mask, updates.size, 0).astype(jnp.float32)
-        mean = trees.weighted_mean(updates.models, weights)
-        return trees.select(weights.sum() > 0, mean, model), None
+    reads: ClassVar[frozenset[str]] = frozenset()
+
+    def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
+        return Merged(_mean_or(model, updates, updates.size))
 
 
-AGGREGATIONS = {"fedavg": FedAvg}
+def rate_density(rates: jax.Array, mask: jax.Array) -> jax.Array:
+    """Zeta, Eq. 4 of Pereira et al.: each rate's density under a normal fitted to those kept.
+
+    If they are all equal, each gets the peak for a spread of 0.01, at which kappa zeta is about 1.
+    """
+    count = jnp.maximum(mask.sum(), 1)
+    # Measured from one of them, so that equal rates differ from their mean by exactly zero.
+    offsets = jnp.where(mask, rates - rates[mask.argmax()], 0)
+    deviations = jnp.where(mask, offsets - offsets.sum() / count, 0)
+    spread = jnp.sqrt(jnp.square(deviations).sum() / count)
+    spread = jnp.where(spread > 0, spread, 0.01)
+    return jnp.exp(-jnp.square(deviations / spread) / 2) / (jnp.sqrt(2 * jnp.pi) * spread)
+
+
+@component
+class RateWeighted(Aggregation):
+    """Favours updates that are fresh, large, and typical in their firing rate.
+
+    An update's weight is beta psi zeta: (1 + age)^(-1/2), its share of the examples, and
+    `rate_density`. The `normalized` form takes the mean by those weights. The `sequential` form,
+    as printed, mixes updates into the model in order of arrival, each by kappa times its weight,
+    clipped to 1.
+    """
+
+    form: str = field("normalized", "How weights are used", options=("normalized", "sequential"))
+    kappa: float = field(0.025, "Scales the sequential form's weights", above=0)
+
+    reads: ClassVar[frozenset[str]] = frozenset({"rates"})
+
+    def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
+        mask, size = updates.mask, jnp.where(updates.mask, updates.size, 0)
+        zeta = rate_density(require_rates(updates.reports)[0].network, mask)
+        weights = jnp.where(mask, (1.0 + updates.age) ** -0.5 * size / size.sum() * zeta, 0)
+        if self.form == "normalized":
+            return Merged(_mean_or(model, updates, weights))
+        order = jnp.argsort(updates.arrival_s)
+        mixing = jnp.minimum(self.kappa * weights[order], 1)
+        # What is left of the old model, and of each update, once all later ones are mixed in.
+        survives = jnp.append(jnp.cumprod(1 - mixing[::-1])[::-1], 1)
+        shares = jnp.zeros_like(weights).at[order].set(mixing * survives[1:])
+        mean = _mean_or(model, updates, shares)
+        mixed = jax.tree.map(lambda old, new: new + survives[0] * (old - new), model, mean)
+        return Merged(mixed, metrics={"mixing_clips": (self.kappa * weights > 1).sum()})
+
+
+AGGREGATIONS = {"fedavg": FedAvg, "rate_weighted": RateWeighted}

@@ -1,7 +1,7 @@
 """Local training: one function for one client, and its map over a cohort."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +14,15 @@ from jswarm.core.fields import field
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.data import Data
+from jswarm.federated.gradients import (
+    Tally,
+    batch_gradient,
+    batches_per_epoch,
+    draw_batch,
+    private_gradient,
+)
 from jswarm.federated.optimizers import OPTIMIZERS, Adam, Optimizer
-from jswarm.federated.shuffle import shuffled
+from jswarm.privacy import DpSgd, Privacy
 from jswarm.snn import Classifier, Loss, Variables
 
 T = TypeVar("T")
@@ -35,56 +42,6 @@ class Training:
     skip: bool = field(False, "Fly and keep the books as if training, but learn nothing")
 
 
-class Batch(NamedTuple):
-    inputs: jax.Array  # [B, ...]
-    labels: jax.Array  # [B]
-    mask: jax.Array  # [B], False for padding
-
-
-class Report(NamedTuple):
-    """What a client tells of its training."""
-
-    loss: jax.Array  # the mean over all the examples that it saw
-
-
-def draw_batch(
-    key: jax.Array, data: Data, uav: jax.Array, step: jax.Array, batch_size: int
-) -> Batch:
-    """A client's batch for a step. Each epoch is a new shuffle, whose last batch is padded."""
-    dataset, partition = data
-    size = partition.size[uav]
-    epoch, index = jnp.divmod(step, jnp.maximum(_ceil_div(size, batch_size), 1))
-    positions = index * batch_size + jnp.arange(batch_size)
-    seed = jax.random.bits(stream(key, "order"), dtype=jnp.uint32)
-    rows = partition.indices[partition.start[uav] + shuffled(seed, epoch, positions, size)]
-    inputs = dataset.transform(
-        jnp.asarray(dataset.train.inputs[rows]), stream(key, "augment", step)
-    )
-    return Batch(inputs, jnp.asarray(dataset.train.labels[rows]), positions < size)
-
-
-def batch_gradient(
-    key: jax.Array, classifier: Classifier, loss: Loss, variables: Variables, batch: Batch
-) -> tuple[PyTree, Variables, jax.Array]:
-    """The gradient of a batch's mean loss, the new running statistics, and its summed loss."""
-    statistics = {name: value for name, value in variables.items() if name != "params"}
-
-    def mean_loss(params: PyTree) -> tuple[jax.Array, tuple[Variables, jax.Array]]:
-        outputs, updated = classifier.apply(
-            {"params": params, **statistics},
-            batch.inputs,
-            batch.mask,
-            train=True,
-            rngs={"dropout": key},
-            mutable=list(statistics),
-        )
-        total = jnp.where(batch.mask, loss(outputs, batch.labels), 0).sum()
-        return total / jnp.maximum(batch.mask.sum(), 1), (dict(updated), total)
-
-    gradient, (updated, total) = jax.grad(mean_loss, has_aux=True)(variables["params"])
-    return gradient, updated, total
-
-
 def train_client(
     key: jax.Array,
     classifier: Classifier,
@@ -94,26 +51,41 @@ def train_client(
     data: Data,
     uav: jax.Array,
     active: jax.Array | bool = True,
-) -> tuple[Variables, Report]:
+    privacy: Privacy | None = None,
+) -> tuple[Variables, Tally]:
     """One UAV's model after its local epochs. One with no data, or not `active`, takes no step."""
-    size = jnp.where(active, data.partition.size[uav], 0)
     optimizer = training.optimizer.build(training.learning_rate)
+
+    def gradient_at(step: jax.Array, variables: Variables) -> tuple[PyTree, Variables, Tally]:
+        if isinstance(privacy, DpSgd):
+            step_key, params = stream(key, "private step", step), variables["params"]
+            gradient, tally = private_gradient(
+                step_key, classifier, loss, privacy, params, data, uav
+            )
+            return gradient, {}, tally
+        batch = draw_batch(key, data, uav, step, training.batch_size)
+        return batch_gradient(stream(key, "dropout", step), classifier, loss, variables, batch)
 
     def take_step(step: jax.Array, carry: PyTree) -> PyTree:
         variables, optimizer_state, total = carry
-        batch = draw_batch(key, data, uav, step, training.batch_size)
-        dropout_key = stream(key, "dropout", step)
-        gradient, statistics, summed = batch_gradient(
-            dropout_key, classifier, loss, variables, batch
-        )
+        gradient, statistics, tally = gradient_at(step, variables)
         updates, optimizer_state = optimizer.update(gradient, optimizer_state, variables["params"])
         params = optax.apply_updates(variables["params"], updates)
-        return {"params": params, **statistics}, optimizer_state, total + summed
+        return (
+            {"params": params, **statistics},
+            optimizer_state,
+            jax.tree.map(jnp.add, total, tally),
+        )
 
-    steps = training.epochs * _ceil_div(size, training.batch_size)
-    start = variables, optimizer.init(variables["params"]), jnp.zeros(())
-    variables, _, total = lax.fori_loop(0, steps, take_step, start)
-    return variables, Report(total / training.epochs / jnp.maximum(size, 1))
+    if isinstance(privacy, DpSgd):
+        steps = privacy.calibrated().steps[uav]
+    else:
+        size = jnp.asarray(data.partition.size[uav])
+        steps = training.epochs * batches_per_epoch(size, training.batch_size)
+    nothing = Tally(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
+    start = variables, optimizer.init(variables["params"]), nothing
+    variables, _, tally = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
+    return variables, tally
 
 
 def map_in_chunks(
@@ -142,8 +114,4 @@ def map_in_chunks(
         )
 
     empty = trees.zeros_like(jax.eval_shape(function, uavs[0], mask[0]), len(uavs))
-    return lax.fori_loop(0, _ceil_div(mask.sum(), chunk), run_chunk, empty)
-
-
-def _ceil_div(a: jax.Array, b: int) -> jax.Array:
-    return (a + b - 1) // b
+    return lax.fori_loop(0, (mask.sum() + chunk - 1) // chunk, run_chunk, empty)

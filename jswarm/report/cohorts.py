@@ -13,7 +13,7 @@ from jswarm.report.reading import Tables
 _ROLES = {
     "Away": "#9aa1b0",
     "Not chosen": "#f0f2f6",
-    "Update lost": COLOURS[1],
+    "Chosen, not merged": COLOURS[1],
     "Aggregated": COLOURS[0],
     "Leader": COLOURS[4],
 }

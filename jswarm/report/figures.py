@@ -29,15 +29,15 @@ _STYLE: Any = {
 _RATE = "firing_rate_"
 
 
-def chart(columns: int) -> Callable[[Callable[..., None]], Callable[[Tables], str]]:
-    """Turns a function that draws a run on a row of axes into one that returns SVG."""
+def chart(columns: int) -> Callable[[Callable[..., None]], Callable[..., str]]:
+    """Turns a function that draws on a row of axes, its last arguments, into one giving SVG."""
 
-    def decorate(draw: Callable[..., None]) -> Callable[[Tables], str]:
+    def decorate(draw: Callable[..., None]) -> Callable[..., str]:
         @functools.wraps(draw)
-        def render(run: Tables) -> str:
+        def render(*inputs: Any) -> str:
             with matplotlib.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}):
                 figure = Figure(figsize=(9.6, 2.9), layout="constrained")
-                draw(run, *figure.subplots(1, columns, squeeze=False)[0])
+                draw(*inputs, *figure.subplots(1, columns, squeeze=False)[0])
                 text = io.StringIO()
                 blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
                 figure.savefig(text, format="svg", metadata=blank)

@@ -9,13 +9,21 @@ import jinja2
 from jswarm.core.files import write_text
 from jswarm.report import cohorts, figures
 from jswarm.report.flight_map import flight_map
-from jswarm.report.reading import read_run
+from jswarm.report.reading import read_run, read_twin
 from jswarm.report.wording import outcome, quantity
 
 
-def write_report(folder: Path) -> Path:
-    """Writes a run's `report.html`, which needs no other file and no network."""
+def write_report(folder: Path, reference: Path | None = None) -> Path:
+    """Writes a run's `report.html`, which needs no other file and no network.
+
+    A private run is compared with `reference`, a run that differs only in having no privacy.
+    """
     run = read_run(folder)
+    twin, private = read_twin(folder, run, reference), None
+    if run.config["privacy"]["name"] != "none":
+        from jswarm.report import privacy  # It alone needs JAX and SciPy.
+
+        private = privacy.section(run, twin)
     scored = run.rounds.dropna(subset="test_accuracy")
     charts = {"ledger": figures.ledger, "coverage": cohorts.coverage, "roles": cohorts.roles}
     if run.config["battery"]["name"] != "unlimited":
@@ -38,6 +46,7 @@ def write_report(folder: Path) -> Path:
         config=json.dumps(run.config, indent=2, ensure_ascii=False),
         charts={name: draw(run) for name, draw in charts.items()},
         last=last,
+        privacy=private,
         map=flight_map(run),
         quantity=quantity,
     )

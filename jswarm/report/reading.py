@@ -8,6 +8,9 @@ import pandas as pd
 
 from jswarm.core.errors import InputError
 
+TWIN_FOLDER = "non_private"
+"""Where, inside a private run's folder, its paired run is kept."""
+
 ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_j", "broadcast_j"]
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]
 
@@ -29,13 +32,45 @@ def read_run(folder: Path) -> Tables:
     """The rounds that a run's summary covers, also while the run goes on."""
     if not (folder / "rounds.csv").is_file():
         raise InputError(f"{folder} holds no rounds.csv: give the folder of a run that has begun.")
-    config = _read_json(folder / "config.json", ["uavs", "election", "battery"])
+    config = _read_json(
+        folder / "config.json", ["uavs", "election", "battery", "privacy", "selection"]
+    )
     summary = _read_json(folder / "summary.json", ["status", "rounds", "time_s", "energy_j"])
     rounds = _read_csv(folder / "rounds.csv", _ROUND_COLUMNS, summary["rounds"])
     rows = summary["rounds"] * config["uavs"]
-    uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, usecols=_UAV_COLUMNS.__contains__)
+    uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, usecols=_is_read)
     partition = _read_csv(folder / "partition.csv", ["uav", "class_0"], config["uavs"])
     return Tables(config, summary, rounds, uavs, partition)
+
+
+def read_twin(folder: Path, run: Tables, reference: Path | None) -> Tables | None:
+    """The run to compare a private one with: `reference`, or else its own twin if it has one."""
+    path = reference or folder / TWIN_FOLDER
+    if reference is None and not all(
+        (path / name).is_file() for name in ("rounds.csv", "summary.json")
+    ):
+        return None
+    twin = read_run(path)
+    if run.config["privacy"]["name"] == "none" or twin.config["privacy"]["name"] != "none":
+        raise InputError(f"To compare them, {folder} must be private, and {path} must not.")
+    ours, theirs = (_compared(item.config) for item in (run, twin))
+    if differing := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
+        raise InputError(f"{path} is no twin of {folder}: they differ in {', '.join(differing)}.")
+    return twin
+
+
+def _compared(config: dict[str, Any]) -> dict[str, Any]:
+    """A config as dotted keys, less those in which twins may differ."""
+    flat: dict[Any, Any] = pd.json_normalize(config).iloc[0].to_dict()
+    if flat.get("rates.source") == "auto":
+        flat["rates.source"] = "raw" if flat["privacy.name"] == "none" else "public"
+    free = "privacy.", "rounds", "planned_rounds", "paired", "data.path", "data.url"
+    return {key: value for key, value in flat.items() if not key.startswith(free)}
+
+
+def _is_read(column: str) -> bool:
+    optional = "epsilon", "gradient_epsilon", "clipped_share", "firing_rate", "rate_change"
+    return column in _UAV_COLUMNS or column.startswith(optional)
 
 
 def _read_json(path: Path, keys: list[str]) -> dict[str, Any]:

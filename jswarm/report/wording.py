@@ -30,10 +30,18 @@ def outcome(summary: dict[str, Any]) -> list[str]:
         {
             "finished": f"Finished {count}.",
             "spent": f"The swarm's batteries were spent after {count}, which ended the mission.",
+            "exhausted": f"Every UAV had used up its privacy budget after {count}.",
         }.get(status, f"Unfinished: {count} so far.")
     ]
     if accuracy is not None:
         lines.append(f"Test accuracy: {accuracy:.2%}.")
+    if (epsilon := summary.get("epsilon")) is not None:
+        lines.append(f"Privacy: epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}.")
+    if (epsilon := summary.get("gradient_epsilon")) is not None:
+        lines.append(
+            "No epsilon holds for the model, since its rules read raw rates or losses. The "
+            f"gradients alone have epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}."
+        )
     energy = quantity(summary["energy_j"], "J")
     lines.append(f"The swarm took {summary['time_s']:,.1f} simulated seconds, and drew {energy}.")
     if (availability := summary.get("availability")) is not None and availability < 0.9995:
@@ -41,3 +49,7 @@ def outcome(summary: dict[str, Any]) -> list[str]:
     if skipped := summary.get("skipped_rounds"):
         lines.append(f"No update reached the model in {skipped:,} of the rounds.")
     return lines
+
+
+def _rounded_up(epsilon: float) -> str:
+    return f"{math.ceil(epsilon * 1000) / 1000:g}"

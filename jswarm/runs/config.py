@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ml_collections import ConfigDict
 
-from jswarm.core.component import component
-from jswarm.core.fields import field, fields_of
-from jswarm.data import Data, distribute
+from jswarm.core.component import component, replace
+from jswarm.core.errors import InputError
+from jswarm.core.fields import field, settings_of
+from jswarm.data import Data, FashionMnistSample, Source, distribute
 from jswarm.data.partitions import PARTITIONS, Iid, Partitioner
-from jswarm.data.sources import SOURCES, FashionMnistSample, Source
+from jswarm.data.sources import SOURCES
 from jswarm.runs import presets, schema
-from jswarm.simulation import Experiment, fit_to_device
+from jswarm.simulation import Experiment, calibrate, disclosure, fit_to_device
 
 Config: TypeAlias = str | Path | ConfigDict | Mapping[str, Any]
 """A preset's name, a config file, or settings: nested, or with dotted keys."""
@@ -24,6 +25,7 @@ class Setup:
 
     seed: int = field(0, "Seeds every random draw", low=0, high=2**32 - 1)
     rounds: int = field(40, "Rounds to run", low=1, high=1_000_000)
+    paired: bool = field(False, "Also run a private config without privacy, to compare with")
     data: Source = field(FashionMnistSample(), "What is learnt", choices=SOURCES)
     partition: Partitioner = field(Iid(), "Who holds which examples", choices=PARTITIONS)
 
@@ -40,7 +42,23 @@ class Plan(NamedTuple):
         settings = schema.nest(presets.read(config) if isinstance(config, str | Path) else config)
         for part in (Setup, Experiment):
             settings = schema.drop_leftovers(part, settings)
-        return cls(Setup(), Experiment())._update(settings)._update(schema.nest(overrides or {}))
+        plan = cls(Setup(), Experiment())._update(settings)._update(schema.nest(overrides or {}))
+        return plan._with_public_split()
+
+    def with_horizon(self, planned_rounds: int) -> "Plan":
+        """The plan with `planned_rounds` filled in, unless it is set."""
+        planned_rounds = self.experiment.planned_rounds or planned_rounds
+        if self.experiment.private and self.setup.rounds > planned_rounds:
+            raise InputError(
+                f"rounds is {self.setup.rounds}, but the privacy budget was shared out over "
+                f"{planned_rounds}. Start a new run with a larger planned_rounds."
+            )
+        return self._update({"planned_rounds": planned_rounds})
+
+    def without_privacy(self) -> "Plan":
+        """The twin of a private run: the same in all else, down to where rates are measured."""
+        source = "raw" if self.experiment.rates.source == "raw" else "public"
+        return self._update({"privacy": "none", "paired": False, "rates": {"source": source}})
 
     def settings(self, defaults: bool = True) -> schema.Settings:
         """The config as nested JSON values; without `defaults`, only those that differ."""
@@ -52,8 +70,19 @@ class Plan(NamedTuple):
         data = distribute(setup.data.load(), setup.partition, self.experiment.uavs, setup.seed)
         return fit_to_device(self.experiment, data), data
 
+    def _with_public_split(self) -> "Plan":
+        """Sets training examples aside as public, if some are needed and the data has none."""
+        source = self.setup.data
+        if (
+            disclosure.probes_in_public(self.experiment)
+            and getattr(source, "validation", None) == 0
+        ):
+            examples = self.experiment.rates.examples
+            return self._replace(setup=replace(self.setup, {"data.validation": examples}))
+        return self
+
     def _update(self, settings: schema.Settings) -> "Plan":
-        on_host, valid = fields_of(Setup), [*fields_of(Setup), *fields_of(Experiment)]
+        on_host, valid = settings_of(Setup), [*settings_of(Setup), *settings_of(Experiment)]
         for key in settings:
             if key not in valid:
                 raise schema.unknown_key(key, valid)
@@ -75,5 +104,7 @@ def configure(
 
 
 def prepare(config: Config = presets.DEFAULT) -> tuple[Experiment, Data]:
-    """Validates a config, and loads and deals out its data, ready for `init`, `step` and `run`."""
-    return Plan.resolve(config).load()
+    """Validates a config, deals out its data and calibrates its noise, for `init` and `step`."""
+    plan = Plan.resolve(config)
+    experiment, data = plan.with_horizon(plan.setup.rounds).load()
+    return calibrate(experiment, data), data

@@ -11,7 +11,7 @@ from jswarm.runs.config import Plan
 
 Identity = dict[str, Any]
 
-FREE_KEYS = ("rounds", "data.path", "data.url")
+FREE_KEYS = ("rounds", "paired", "data.path", "data.url")
 """Keys that may change when a run is resumed. The data is known by its contents instead."""
 
 
@@ -36,7 +36,9 @@ def short_hash(identity: Identity) -> str:
 
 def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
     """The keys on which two flat dictionaries disagree."""
-    return sorted(key for key in a | b if key not in FREE_KEYS and a.get(key) != b.get(key))
+    # The horizon may be set in one and implied in the other, so the run itself compares it.
+    keys = (a | b).keys() - {*FREE_KEYS, "planned_rounds"}
+    return sorted(key for key in keys if a.get(key) != b.get(key))
 
 
 def _hash(text: str) -> str:

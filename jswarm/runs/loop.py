@@ -16,13 +16,16 @@ from jswarm.core.errors import InputError
 from jswarm.core.files import write_text
 from jswarm.data import Data
 from jswarm.report import write_report
+from jswarm.report.reading import TWIN_FOLDER
 from jswarm.runs import presets
+from jswarm.runs.budget import Budget
 from jswarm.runs.config import Config, Plan
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify, short_hash
 from jswarm.runs.summary import environment, summarize
-from jswarm.runs.tables import Totals, partition_csv, tabulate
+from jswarm.runs.tables import Round, Totals, partition_csv, tabulate
 from jswarm.simulation import Experiment, Record, State, compile_step, init, score
+from jswarm.simulation.memory import widths_of
 
 _log = logging.getLogger(__name__)
 
@@ -56,12 +59,23 @@ def train(
     A run that diverges returns too, with that status in its summary.
     """
     plan = Plan.resolve(config, overrides)
+    plan.with_horizon(plan.setup.rounds)  # Refuses too many rounds before any folder is made.
+    label = Path(config).stem if isinstance(config, str | Path) else "run"
+    return _train(plan, workdir, label, on_progress)
+
+
+def _train(
+    plan: Plan, workdir: str | Path | None, label: str, on_progress: Callable[[Progress], None]
+) -> Result:
     experiment, data = plan.load()
     identity = identify(plan, data)
-    label = Path(config).stem if isinstance(config, str | Path) else "run"
     path = Path(workdir or Path("runs") / f"{label}-{short_hash(identity)}").expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:
-        summary = _Run(plan, experiment, data, folder).finish(on_progress)
+        run = _Run(plan, experiment, data, folder)
+        summary = run.finish(on_progress)
+        if plan.setup.paired and experiment.private:
+            _log.info("Now the same without privacy.")
+            _train(run.plan.without_privacy(), path / TWIN_FOLDER, label, on_progress)
         if summary["rounds"]:
             write_report(path)
     return Result(path, summary)
@@ -79,21 +93,26 @@ class _Run:
                 f"rounds is {self.rounds}, but {folder.path} already holds {self.totals.rounds}. "
                 "Ask for at least as many, or choose another --workdir."
             )
-        folder.write_json("config.json", plan.settings())
-        write_text(folder.path / "partition.csv", partition_csv(data.partition))
+        self.plan = plan = plan.with_horizon(header.get("planned_rounds", self.rounds))
+        planned_rounds = plan.experiment.planned_rounds
+        if header.get("planned_rounds", planned_rounds) != planned_rounds:
+            raise InputError(f"planned_rounds was {header['planned_rounds']} in {folder.path}.")
         # Other widths would round differently, so a resumed run keeps those it began with.
-        self.widths = header.get("widths") or {
-            "training.clients_per_chunk": experiment.training.clients_per_chunk,
-            "evaluation.batch_size": experiment.evaluation.batch_size,
-        }
-        self.experiment = jax.device_put(replace(experiment, self.widths))
+        self.widths = header.get("widths") or widths_of(experiment)
+        experiment = replace(experiment, self.widths | {"planned_rounds": planned_rounds})
+        self.budget = Budget(experiment, data, header.get("schedule"))
+        self.experiment = jax.device_put(self.budget.experiment)
+        folder.write_json("config.json", plan.settings())
+        write_text(
+            folder.path / "partition.csv", partition_csv(data.partition, self.budget.columns())
+        )
         self.data, self.folder = data, folder
         self.accuracy: float | None = header.get("accuracy")
-        self.spent: bool = header.get("spent", False)
+        self.ending: str | None = header.get("ending")
         self.began = time.monotonic() - header.get("wall_s", 0.0)
         self.compile_s: float = header.get("compile_s", 0.0)
         self.environment = environment()
-        self.unsaved: list[tuple[Record, Totals]] = []
+        self.unsaved: list[Round] = []
         self.save_after = 0.0
 
         examples = int(np.sum(data.partition.size))
@@ -116,10 +135,13 @@ class _Run:
         if finite and not scored and self.state.model is not None:
             # Only for the summary: a row with a score would differ from a longer run's.
             self._note_accuracy(score(self.experiment, self.data, self.state.model)[0].accuracy)
-        return self._summarize("diverged" if not finite else "spent" if self.spent else "finished")
+        ended_early = self.ending == "spent" or self.totals.rounds < self.rounds
+        return self._summarize(
+            "diverged" if not finite else str(self.ending) if ended_early else "finished"
+        )
 
     def _unfinished(self) -> bool:
-        return self.totals.rounds < self.rounds and not self.spent
+        return self.totals.rounds < self.rounds and not self.ending
 
     def _run_rounds(self, on_progress: Callable[[Progress], None]) -> bool:
         """False if a round diverged. That round is not kept."""
@@ -131,8 +153,10 @@ class _Run:
             state, record = self._step(compiled)
             if not record.finite:
                 return False
-            self.state, self.totals, self.spent = state, self.totals.add(record), bool(record.spent)
-            self.unsaved.append((record, self.totals))
+            self.state, self.totals = state, self.totals.add(record)
+            self.ending = "spent" if record.spent else "exhausted" if record.exhausted else None
+            epsilons = self.budget.spent(record.uavs.rounds_trained)
+            self.unsaved.append(Round(record, self.totals, epsilons))
             if record.test:
                 self._note_accuracy(record.test.accuracy)
             rows = len(self.unsaved) * self.experiment.uavs
@@ -168,15 +192,21 @@ class _Run:
         self.save_after = time.monotonic() + _RUNNING_PER_SAVING * (time.monotonic() - began)
 
     def _header(self) -> dict[str, Any]:
-        results = {"totals": self.totals._asdict(), "accuracy": self.accuracy, "spent": self.spent}
-        return results | self._execution()
+        return self._execution() | {
+            "totals": self.totals._asdict(),
+            "accuracy": self.accuracy,
+            "ending": self.ending,
+            "planned_rounds": self.experiment.planned_rounds,
+            "schedule": self.budget.stored,
+        }
 
     def _execution(self) -> dict[str, Any]:
         wall_s = round(time.monotonic() - self.began, 3)
         return {"widths": self.widths, "wall_s": wall_s, "compile_s": round(self.compile_s, 3)}
 
     def _summarize(self, status: str) -> dict[str, Any]:
-        summary = summarize(status, self.totals, self.accuracy) | self.environment
+        budget = self.budget.summary(self.state.rounds_trained)
+        summary = summarize(status, self.totals, self.accuracy, budget) | self.environment
         summary |= self._execution()
         self.folder.write_json("summary.json", summary)
         return summary

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jswarm.core.errors import InputError, suggest
-from jswarm.core.fields import Field, PerUav, Widths, fields_of
+from jswarm.core.fields import Field, PerUav, Widths, settings_of
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -58,7 +58,7 @@ def update(instance: T, settings: Settings, prefix: str = "") -> T:
 
 
 def _build(cls: type[T], values: Settings, settings: Settings, prefix: str) -> T:
-    fields, values = fields_of(cls), dict(values)  # type: ignore[arg-type]
+    fields, values = settings_of(cls), dict(values)
     for name, value in settings.items():
         if name not in fields:
             raise unknown_key(name, list(fields), prefix)
@@ -94,7 +94,7 @@ def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
             return update(name, settings, prefix)
         cls = _find_class(name, item, prefix)
     # Under a new name, only the settings that both components share keep their values.
-    old, new = fields_of(type(current)), fields_of(cls)  # type: ignore[arg-type]
+    old, new = settings_of(type(current)), settings_of(cls)
     shared = {key: getattr(current, key) for key in new if old.get(key) == new[key]}
     return _build(cls, shared, settings, prefix)
 
@@ -144,7 +144,7 @@ def _number(word: str) -> float:
 def describe(instance: Any, defaults: bool = True) -> Settings:
     """A component's settings as plain JSON values; without `defaults`, only those that differ."""
     settings: Settings = {}
-    for name, item in fields_of(type(instance)).items():  # type: ignore[arg-type]
+    for name, item in settings_of(type(instance)).items():
         value = getattr(instance, name)
         if is_section(item):
             section = describe(value, defaults)
@@ -165,7 +165,7 @@ def name_of(cls: type, choices: Mapping[str, type]) -> str:
 
 def outside_classes(instance: Any) -> Iterator[type]:
     """The classes within a component that are the user's own."""
-    for name, item in fields_of(type(instance)).items():  # type: ignore[arg-type]
+    for name, item in settings_of(type(instance)).items():
         if is_section(item):
             value = getattr(instance, name)
             if not type(value).__module__.startswith("jswarm."):
@@ -176,18 +176,18 @@ def outside_classes(instance: Any) -> Iterator[type]:
 def drop_leftovers(cls: type, settings: Settings) -> Settings:
     """Settings without the untouched defaults that a change of `name` in place leaves behind."""
     cleaned = dict(settings)
-    for name, item in fields_of(cls).items():
+    for name, item in settings_of(cls).items():
         section = settings.get(name)
         if not is_section(item) or not isinstance(section, dict):
             continue
         choices = item.choices or {}
         chosen = choices.get(str(section.get("name")), type(item.default))
-        others = [other for choice in choices.values() for other in fields_of(choice).values()]
+        others = [other for choice in choices.values() for other in settings_of(choice).values()]
         stale = {
             other.name
             for other in others
             if section.get("name") in list(choices)
-            and other.name in section.keys() - fields_of(chosen)
+            and other.name in section.keys() - settings_of(chosen)
             and (is_section(other) or np.array_equal(section[other.name], other.default))
         }
         kept = {key: value for key, value in section.items() if key not in stale}

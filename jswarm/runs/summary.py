@@ -20,8 +20,10 @@ def environment() -> dict[str, Any]:
     }
 
 
-def summarize(status: str, totals: Totals, accuracy: float | None) -> dict[str, Any]:
-    """The results so far. The status is `running`, `finished`, `spent` or `diverged`."""
+def summarize(
+    status: str, totals: Totals, accuracy: float | None, epsilons: dict[str, float]
+) -> dict[str, Any]:
+    """The results so far."""
     return {
         "status": status,
         "rounds": totals.rounds,
@@ -29,6 +31,7 @@ def summarize(status: str, totals: Totals, accuracy: float | None) -> dict[str, 
         "time_s": totals.time_s,
         "energy_j": totals.energy_j,
         "epsilon": None,
+        **epsilons,
         "skipped_rounds": totals.skipped,
         "availability": totals.available_s / totals.time_s if totals.time_s else None,
         "mission_lifetime_s": totals.time_s if status == "spent" else None,

@@ -35,27 +35,39 @@ def _increments(record: Record) -> tuple[float, float]:
     return float(duration_s), float(np.sum(record.ledger, dtype=np.float64))
 
 
-def partition_csv(partition: Partition) -> str:
-    """How many examples of each class each UAV holds."""
+def partition_csv(partition: Partition, extra: dict[str, np.ndarray]) -> str:
+    """How many examples of each class each UAV holds, and any `extra` columns."""
     frame = pd.DataFrame(np.asarray(partition.class_counts)).add_prefix("class_")
     frame.insert(0, "examples", np.asarray(partition.size))
-    return frame.to_csv(index_label="uav", lineterminator="\n")
+    return frame.assign(**extra).to_csv(index_label="uav", lineterminator="\n")
 
 
-def tabulate(rounds: list[tuple[Record, Totals]]) -> dict[str, pd.DataFrame]:
-    """The rows of each file for some rounds, each given with the totals at its end."""
-    records = jax.tree.map(lambda *leaves: np.stack(leaves), *(record for record, _ in rounds))
-    return {"rounds.csv": _round_rows(records, rounds), "uavs.csv": _uav_rows(records)}
+class Round(NamedTuple):
+    """A finished round, with what the host adds to its record."""
+
+    record: Record
+    totals: Totals  # at its end
+    epsilons: dict[str, np.ndarray]  # by column, `[K]` each
 
 
-def _round_rows(records: Any, rounds: list[tuple[Record, Totals]]) -> pd.DataFrame:
-    duration_s, energy_j = zip(*(_increments(record) for record, _ in rounds), strict=True)
+def tabulate(rounds: list[Round]) -> dict[str, pd.DataFrame]:
+    """The rows of each file for some rounds."""
+    parts = [(item.record, item.epsilons) for item in rounds]
+    records, epsilons = jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
+    return {
+        "rounds.csv": _round_rows(records, epsilons, rounds),
+        "uavs.csv": _uav_rows(records, epsilons),
+    }
+
+
+def _round_rows(records: Any, epsilons: dict[str, np.ndarray], rounds: list[Round]) -> pd.DataFrame:
+    duration_s, energy_j = zip(*(_increments(item.record) for item in rounds), strict=True)
     test, validation, uavs = records.test, records.validation, records.uavs
     columns = {
         "round": records.round,
         "test_accuracy": test.accuracy if test else np.nan,
-        "time_s": [totals.time_s for _, totals in rounds],
-        "energy_j": [totals.energy_j for _, totals in rounds],
+        "time_s": [item.totals.time_s for item in rounds],
+        "energy_j": [item.totals.energy_j for item in rounds],
         "leader": pd.Series(records.leader, dtype="Int32").where(records.leader >= 0),
         "available": uavs.available.sum(1),
         "selected": uavs.selected.sum(1),
@@ -65,6 +77,7 @@ def _round_rows(records: Any, rounds: list[tuple[Record, Totals]]) -> pd.DataFra
         "epsilon": np.nan,
         "test_loss": test.loss if test else np.nan,
     }
+    columns |= {name: values.max(1) for name, values in epsilons.items()}
     if validation:
         columns |= {"validation_accuracy": validation.accuracy, "validation_loss": validation.loss}
     columns |= {"round_time_s": duration_s, **records.durations._asdict()}
@@ -73,14 +86,15 @@ def _round_rows(records: Any, rounds: list[tuple[Record, Totals]]) -> pd.DataFra
     return _frame(columns | records.metrics | (test.activity if test else {}))
 
 
-def _uav_rows(records: Any) -> pd.DataFrame:
+def _uav_rows(records: Any, epsilons: dict[str, np.ndarray]) -> pd.DataFrame:
     fields = records.uavs._asdict()
+    metrics = fields.pop("metrics")
     x_m, y_m, z_m = np.moveaxis(fields.pop("position_m"), -1, 0)
     round_, uav = np.meshgrid(records.round, np.arange(x_m.shape[1]), indexing="ij")
     columns = {"round": round_, "uav": uav, "x_m": x_m, "y_m": y_m, "z_m": z_m}
     columns |= {"leader": uav == records.leader[:, None], **fields}
     columns |= {"round_energy_j": records.ledger.total_j, **records.ledger._asdict()}
-    return _frame({name: values.ravel() for name, values in columns.items()})
+    return _frame({name: values.ravel() for name, values in (columns | epsilons | metrics).items()})
 
 
 def _frame(columns: dict[str, Any]) -> pd.DataFrame:

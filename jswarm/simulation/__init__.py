@@ -1,5 +1,6 @@
 """An experiment, its state, and the order of a round."""
 
+from jswarm.simulation.disclosure import calibrate
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
 from jswarm.simulation.round import compile_step, init, run, score, step
@@ -12,6 +13,7 @@ __all__ = [
     "Record",
     "State",
     "UavRecord",
+    "calibrate",
     "compile_step",
     "fit_to_device",
     "init",

@@ -9,6 +9,7 @@ from jswarm.core import trees
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.federated import Cohort, Updates
+from jswarm.simulation.clients import Work
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.state import State
 from jswarm.snn import Variables
@@ -34,14 +35,18 @@ def exchange(
     state: State,
     timeline: Timeline,
     cohort: Cohort,
-    updates: Updates,
+    work: Work,
+    size: jax.Array,
     bits: float,
 ) -> tuple[Timeline, Exchange]:
-    """Carries the accepted updates, of `bits` each, to a leader, and the new model back."""
+    """Carries the work that the cohort's mask keeps to a leader, and the new model back.
+
+    Each model is `bits` long, and `size` is the examples behind each slot.
+    """
     uavs, processor, limit_s = experiment.uavs, experiment.processor, experiment.radio.time_limit_s
     slowest_bps = bits / limit_s
     power_w = watts(experiment.radio.power_dbm)
-    senders = cohort.spread(updates.mask, uavs, False) & timeline.present
+    senders = cohort.spread(cohort.mask, uavs, False) & timeline.present
 
     # Elect. A station is node K: it has no row in the timeline, which is told its times instead.
     links = Links.between(
@@ -66,7 +71,8 @@ def exchange(
     # Upload. A link that is too slow is tried, and paid for, until the time limit.
     uplink_bps = links.rates_to(leader)[:uavs]
     uploaders = senders & ~leads & led
-    timeline, upload = timeline.run(uploaders, bits / jnp.maximum(uplink_bps, slowest_bps), power_w)
+    upload_s = bits / jnp.maximum(uplink_bps, slowest_bps)
+    timeline, upload = timeline.run(uploaders, upload_s, power_w)
     arrived = upload.finished & (uplink_bps >= slowest_bps) | senders & leads
     arrived &= still_leading(timeline)
 
@@ -76,13 +82,21 @@ def exchange(
     timeline, aggregation = timeline.run(
         leads, processor.time_s(work_bits), processor.power_w(), station_s
     )
-    model, aggregation_state = state.model, state.aggregation
+    model, aggregation_state, metrics = state.model, state.aggregation, None
     if state.model is not None:
-        model, aggregation_state = experiment.aggregation.aggregate(
+        model, aggregation_state, metrics = experiment.aggregation.aggregate(
             stream(state.key, "aggregation", state.round),
             state.aggregation,
             state.model,
-            updates._replace(mask=updates.mask & arrived[cohort.uavs]),
+            Updates(
+                work.models,
+                work.reports,
+                size,
+                mask=cohort.mask & arrived[cohort.uavs],
+                # Only a UAV that holds the current model trains, and late updates are dropped.
+                age=jnp.zeros_like(size),
+                arrival_s=jnp.where(uploaders, upload_s, 0)[cohort.uavs],
+            ),
         )
 
     # Broadcast, at the rate of the worst link that is no outage, to all who lack the model.
@@ -100,7 +114,7 @@ def exchange(
     model, aggregation_state = trees.select(
         changed, (model, aggregation_state), (state.model, state.aggregation)
     )
-    metrics = {
+    metrics = (metrics or {}) | {
         "upload_bits": uploaders.sum() * bits,
         "outages": (uploaders & (uplink_bps < slowest_bps)).sum(),
     }

@@ -1,5 +1,6 @@
 """An experiment: one pytree that holds every component of a simulation."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -12,8 +13,10 @@ from jswarm.core.trees import count_bytes
 from jswarm.data import Data
 from jswarm.federated.aggregation import AGGREGATIONS, Aggregation, FedAvg
 from jswarm.federated.evaluation import Evaluation
+from jswarm.federated.reports import Probe
 from jswarm.federated.selection import SELECTIONS, All, Selection
 from jswarm.federated.training import Training
+from jswarm.privacy.mechanisms import MECHANISMS, DpSgd, NoPrivacy, Privacy
 from jswarm.snn.losses import LOSSES, Loss, RateMse
 from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables
 from jswarm.swarm.battery import BATTERIES, Battery, Unlimited
@@ -29,6 +32,12 @@ class Experiment:
     """Everything about a simulation but its data and its seed. The defaults are Shang et al.'s."""
 
     uavs: int = field(20, "Size of the swarm", low=1, high=100_000)
+    planned_rounds: int | None = field(
+        None,
+        "The horizon of privacy's noise; rounds at the first start unless set",
+        low=1,
+        high=10**6,
+    )
     precision: str = field(
         "float32",
         "Of matrix products; accelerators are faster below float32",
@@ -37,6 +46,8 @@ class Experiment:
     network: Network = field(ConvNet(), "The model that is learnt", choices=NETWORKS)
     loss: Loss = field(RateMse(), "What training minimises", choices=LOSSES)
     training: Training = Training()
+    privacy: Privacy = field(NoPrivacy(), "What protects each example", choices=MECHANISMS)
+    rates: Probe = Probe()
     selection: Selection = field(All(), "Who trains", choices=SELECTIONS)
     election: Election = field(Bayes(), "Who leads", choices=ELECTIONS)
     aggregation: Aggregation = field(FedAvg(), "How models are merged", choices=AGGREGATIONS)
@@ -51,8 +62,10 @@ class Experiment:
     def validate(self) -> None:
         if isinstance(self.election, FixedLeader) and self.election.uav >= self.uavs:
             raise InputError(f"election.uav must be below uavs, which is {self.uavs}.")
+        if not isinstance(self.privacy, NoPrivacy | DpSgd):
+            raise InputError("privacy must be none or dp_sgd, which are all that epsilon covers.")
         for name, part in vars(self).items():
-            if name not in ("uavs", "precision"):
+            if dataclasses.is_dataclass(part):
                 self._check_lengths(name, part)
 
     def _check_lengths(self, name: str, part: Any) -> None:
@@ -64,6 +77,15 @@ class Experiment:
                     "give one value, or one for each."
                 )
 
+    @property
+    def private(self) -> bool:
+        return isinstance(self.privacy, DpSgd)
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """What the rules use of the clients' data: `class_counts`, `loss` or `rates`."""
+        return self.selection.reads | self.aggregation.reads
+
     def classifier(self, data: Data) -> Classifier:
         """The network as a Flax module, with as many outputs as the data has classes."""
         return Classifier(self.network, data.dataset.classes)
@@ -72,10 +94,26 @@ class Experiment:
         """The network's initial weights."""
         return dict(self.classifier(data).init(key, data.dataset.blank_batch()))
 
+    def model_shapes(self, data: Data) -> Variables:
+        return _initial_model.eval_shape(self, data)
+
     def model_bits(self, data: Data) -> int:
         """The size of a model on the air: its parameters and its running statistics."""
-        return 8 * count_bytes(_initial_model.eval_shape(self, data))
+        return 8 * count_bytes(self.model_shapes(data))
+
+    def layer_names(self, data: Data) -> list[str]:
+        """The network's spiking layers."""
+        return list(_layer_rates.eval_shape(self, data))
 
 
-# Jitted so that its shapes are traced once, however often they are asked for.
-_initial_model = jax.jit(lambda experiment, data: experiment.init_model(jax.random.key(0), data))
+# These are jitted so that their shapes are traced once, however often they are asked for.
+@jax.jit
+def _initial_model(experiment: Experiment, data: Data) -> Variables:
+    return experiment.init_model(jax.random.key(0), data)
+
+
+@jax.jit
+def _layer_rates(experiment: Experiment, data: Data) -> dict[str, jax.Array]:
+    model, batch = _initial_model(experiment, data), data.dataset.blank_batch()
+    _, activity = experiment.classifier(data).observe(model, batch)
+    return {name: layer.rate for name, layer in activity.firing.items()}

@@ -7,6 +7,8 @@ from jswarm.core.component import replace
 from jswarm.core.errors import InputError
 from jswarm.core.trees import PyTree, count_bytes
 from jswarm.data import Data
+from jswarm.privacy import DpSgd
+from jswarm.simulation import disclosure
 from jswarm.simulation.experiment import Experiment
 
 # A step's peak, in units of what autodiff saves and of the model (weights, gradient, moments).
@@ -14,6 +16,8 @@ _ACTIVATION_COPIES = 3
 _MODEL_COPIES = 6
 # Scoring on the CPU is fastest when a batch's activations about fill the last cache.
 _CPU_BATCH_BYTES = 2**26
+# Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
+_CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
 
 
 def device_bytes() -> int:
@@ -31,6 +35,7 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
         raise InputError(
             f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
         )
+    disclosure.check(experiment, data)
     capacity = experiment.selection.capacity(experiment.uavs)
     model_bytes = experiment.model_bits(data) // 8
     if experiment.training.skip:
@@ -39,10 +44,18 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
     saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
     example_bytes = -(-saved_bytes // training.batch_size)
     client_bytes = _ACTIVATION_COPIES * saved_bytes + _MODEL_COPIES * model_bytes
+    on_cpu, widths = jax.default_backend() == "cpu", {}
+    if isinstance(experiment.privacy, DpSgd):
+        usual = min(_CPU_EXAMPLES if on_cpu else _ACCELERATOR_EXAMPLES, training.batch_size)
+        width = widths["privacy.examples_per_chunk"] = (
+            experiment.privacy.examples_per_chunk or usual
+        )
+        each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes
+        client_bytes = width * each_bytes + _MODEL_COPIES * model_bytes
     held_bytes = count_bytes(data) + capacity * model_bytes
     memory = device_bytes()
 
-    if jax.default_backend() == "cpu":
+    if on_cpu:
         # One client already keeps the cores busy, and its weights stay in the cache.
         chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
     else:
@@ -62,9 +75,19 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
         )
-    return replace(
-        experiment, {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
-    )
+    widths |= {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
+    return replace(experiment, widths)
+
+
+def widths_of(experiment: Experiment) -> dict[str, int | None]:
+    """What `fit_to_device` fills in, by key."""
+    widths = {
+        "training.clients_per_chunk": experiment.training.clients_per_chunk,
+        "evaluation.batch_size": experiment.evaluation.batch_size,
+    }
+    if isinstance(experiment.privacy, DpSgd):
+        widths["privacy.examples_per_chunk"] = experiment.privacy.examples_per_chunk
+    return widths
 
 
 @jax.jit

@@ -9,16 +9,10 @@ from jswarm.core import trees
 from jswarm.core.streams import stream
 from jswarm.data import Data
 from jswarm.federated import (
-    Cohort,
-    Report,
-    Roster,
     Scores,
-    Updates,
-    describe_cohort,
     evaluate,
-    map_in_chunks,
-    train_client,
 )
+from jswarm.simulation import clients
 from jswarm.simulation.accounts import close_books, open_books
 from jswarm.simulation.exchange import exchange
 from jswarm.simulation.experiment import Experiment
@@ -42,6 +36,7 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
         flight=flight,
         charge=experiment.battery.init(stream(key, "battery"), experiment.airframe, flight),
         in_sync=jnp.ones(uavs, bool),
+        rounds_trained=jnp.zeros(uavs, jnp.int32),
         last_energy_j=jnp.zeros(uavs),
         selection=experiment.selection.init(uavs),
         election=experiment.election.init(uavs),
@@ -57,25 +52,27 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
     size = jnp.asarray(data.partition.size)
 
     # 1. Invite.
-    cohort, selection_state = _invite(experiment, data, state)
+    cohort, selection_state = clients.invite(experiment, data, state)
     selected = cohort.spread(cohort.mask, uavs, False)
     timeline = open_books(experiment, state, selected)
 
     # 2. Train.
-    updates = _train(experiment, data, state, cohort)
-    read_bits = size * float(experiment.training.epochs * data.dataset.example_bits)
+    work = clients.train(experiment, data, state, cohort)
+    read_bits = clients.expected_examples(experiment, data) * float(data.dataset.example_bits)
     timeline, training = timeline.run(selected, processor.time_s(read_bits), processor.power_w())
     finished = cohort._replace(mask=cohort.mask & training.finished[cohort.uavs])
 
     # 3. Accept.
     accepted, selection_state = experiment.selection.accept(
-        stream(state.key, "acceptance", state.round), selection_state, finished, updates.reports
+        stream(state.key, "acceptance", state.round), selection_state, finished, work.reports
     )
-    updates = updates._replace(mask=accepted & finished.mask)
+    senders = cohort._replace(mask=accepted & finished.mask)
 
     # 4. Exchange.
     bits = float(experiment.model_bits(data))
-    timeline, outcome = exchange(experiment, state, timeline, cohort, updates, bits)
+    timeline, outcome = exchange(
+        experiment, state, timeline, senders, work, size[cohort.uavs], bits
+    )
 
     # 5. Account.
     books = close_books(experiment, state, timeline, selected, training, outcome)
@@ -86,6 +83,7 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
         flight=books.flight,
         charge=books.charge,
         in_sync=outcome.in_sync | books.returned,  # The dock has the current model.
+        rounds_trained=state.rounds_trained + selected,
         last_energy_j=books.ledger.total_j,
         selection=selection_state,
         election=outcome.election_state,
@@ -100,6 +98,8 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
         skipped=~outcome.aggregated.any(),
         finite=trees.all_finite((after.model, books.ledger, books.durations)),
         spent=(books.charge.spent | (size == 0)).all(),
+        exhausted=~(clients.within_budget(experiment, after.rounds_trained) & (size > 0)).any()
+        & experiment.private,
         durations=books.durations,
         ledger=books.ledger,
         uavs=UavRecord(
@@ -109,9 +109,12 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
             trained=training.finished,
             aggregated=outcome.aggregated,
             uplink_bps=outcome.uplink_bps,
-            train_loss=finished.spread(updates.reports.loss, uavs, jnp.nan),
             battery=experiment.battery.level(books.charge),
             charged_j=books.charged_j,
+            rounds_trained=after.rounds_trained,
+            metrics={
+                name: finished.spread(x, uavs, jnp.nan) for name, x in work.diagnostics.items()
+            },
         ),
         test=test,
         validation=validation,
@@ -142,41 +145,6 @@ def score(experiment: Experiment, data: Data, model: Variables) -> tuple[Scores,
     with jax.default_matmul_precision(experiment.precision):
         test = on(dataset.test, dataset.transform)
         return test, on(dataset.validation, dataset.transform) if dataset.validation else None
-
-
-def _invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, trees.PyTree]:
-    size = jnp.asarray(data.partition.size)
-    roster = Roster(
-        eligible=state.charge.available & state.in_sync & (size > 0),
-        class_counts=jnp.asarray(data.partition.class_counts),
-        battery=experiment.battery.level(state.charge),
-        power_w=experiment.airframe.power_w(state.flight.speed_mps),
-    )
-    key = stream(state.key, "selection", state.round)
-    cohort, selection_state = experiment.selection.invite(key, state.selection, roster)
-    mask = cohort.mask & roster.eligible[cohort.uavs]
-    # Largest first, so that clients of like size share a chunk and unused slots come last.
-    order = jnp.argsort(jnp.where(mask, -size[cohort.uavs], 0))
-    cohort = cohort._replace(uavs=cohort.uavs[order], mask=mask[order])
-    metrics = describe_cohort(cohort, roster) | (cohort.metrics or {})
-    return cohort._replace(metrics=metrics), selection_state
-
-
-def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> Updates:
-    size = jnp.asarray(data.partition.size)[cohort.uavs]
-    model, training = state.model, experiment.training
-    if model is None:
-        return Updates({}, Report(jnp.full(size.shape, jnp.nan)), size, cohort.mask)
-
-    def train(uav: jax.Array, active: jax.Array) -> tuple[Variables, Report]:
-        key = stream(state.key, "training", state.round, uav)
-        classifier = experiment.classifier(data)
-        return train_client(key, classifier, experiment.loss, training, model, data, uav, active)
-
-    with jax.default_matmul_precision(experiment.precision):
-        chunk = training.clients_per_chunk or 1
-        models, reports = map_in_chunks(train, cohort.uavs, cohort.mask, chunk)
-    return Updates(models, reports, size, cohort.mask)
 
 
 def _score_if_due(

@@ -17,6 +17,7 @@ class State(NamedTuple):
     flight: Flight
     charge: Charge
     in_sync: jax.Array  # [K] holds the current model
+    rounds_trained: jax.Array  # [K] those begun, whatever became of the update
     last_energy_j: jax.Array  # [K] drawn in the last round
     selection: PyTree
     election: PyTree
@@ -61,9 +62,10 @@ class UavRecord(NamedTuple):
     trained: jax.Array  # and did not run out of energy first
     aggregated: jax.Array  # its update is in the new model
     uplink_bps: jax.Array  # to the leader; NaN if it sent nothing
-    train_loss: jax.Array  # NaN if it did not train
     battery: jax.Array  # level at the round's end
     charged_j: jax.Array  # put back at the dock
+    rounds_trained: jax.Array  # so far, from which `DpSgd.spent` gives epsilon
+    metrics: dict[str, jax.Array]  # by column of uavs.csv; NaN if it did not train
 
 
 class Record(NamedTuple):
@@ -74,6 +76,7 @@ class Record(NamedTuple):
     skipped: jax.Array  # the model did not change
     finite: jax.Array  # False if the weights or the books have diverged
     spent: jax.Array  # no UAV that holds data will ever be back
+    exhausted: jax.Array  # every UAV that holds data has used up its privacy budget
     durations: Durations
     ledger: Ledger
     uavs: UavRecord

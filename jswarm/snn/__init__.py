@@ -2,11 +2,12 @@
 
 from jswarm.snn.activity import Activity, Firing, Operations, Synapses, firing_rate
 from jswarm.snn.dynamics import fire, simulate
-from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, Neurons, flatten
+from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, GroupNorm, Neurons, flatten
 from jswarm.snn.losses import CountMse, CrossEntropy, Loss, RateMse
 from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, Variables, predict
-from jswarm.snn.neurons import Leaky, Lif, Neuron, Relu
+from jswarm.snn.neurons import Leaky, Lif, Neuron, Refractory, Relu
 from jswarm.snn.surrogates import Arctan, FastSigmoid, Surrogate, spike
+from jswarm.snn.weight_noise import lif_rate_hz, weight_noise_trace
 
 __all__ = [
     "Activity",
@@ -21,6 +22,7 @@ __all__ = [
     "Dropout",
     "FastSigmoid",
     "Firing",
+    "GroupNorm",
     "Leaky",
     "Lif",
     "Loss",
@@ -30,6 +32,7 @@ __all__ = [
     "Neurons",
     "Operations",
     "RateMse",
+    "Refractory",
     "Relu",
     "Surrogate",
     "Synapses",
@@ -37,7 +40,9 @@ __all__ = [
     "fire",
     "firing_rate",
     "flatten",
+    "lif_rate_hz",
     "predict",
     "simulate",
     "spike",
+    "weight_noise_trace",
 ]

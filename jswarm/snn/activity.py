@@ -17,8 +17,12 @@ class Firing(NamedTuple):
     """What a layer of spiking neurons reports."""
 
     rate: jax.Array  # [B] spikes per neuron and step
-    neurons: int
+    neuron_rates: jax.Array  # [..., B, C] the same for each neuron
     steps: int
+
+    @property
+    def neurons(self) -> int:
+        return self.neuron_rates.size // self.neuron_rates.shape[-2]
 
 
 class Synapses(NamedTuple):

@@ -48,9 +48,12 @@ def fire(
     if pool:
         t, h, w, b, c = currents.shape
         currents = currents[:, : h // 2 * 2, : w // 2 * 2].reshape(t, h // 2, 2, w // 2, 2, b, c)
-    if neuron.spiking and steps <= _MAX_UNROLLED:
+    if not neuron.spiking:
+        spikes, _ = simulate(neuron, currents, steps)
+    elif steps <= _MAX_UNROLLED:
         return _fire_unrolled(neuron, currents, steps, pool)
-    spikes, _ = simulate(neuron, currents, steps)
+    else:
+        spikes = _fire_scanned(neuron, jnp.broadcast_to(currents, (steps, *currents.shape[1:])))
     return _average_windows(spikes) if pool else spikes
 
 
@@ -108,3 +111,37 @@ def _backward(
 
 
 _fire_unrolled.defvjp(_forward, _backward)
+
+
+@jax.custom_vjp
+def _fire_scanned(neuron: Neuron, currents: jax.Array) -> jax.Array:
+    return simulate(neuron, currents)[0]
+
+
+def _scan_forward(neuron: Neuron, currents: jax.Array) -> tuple[jax.Array, PyTree]:
+    # The loop stores only the state before each step; the spikes follow for all steps at once.
+    def advance(state: PyTree, current: jax.Array) -> tuple[PyTree, PyTree]:
+        return neuron.step(state, current)[0], state
+
+    _, states = lax.scan(advance, neuron.init(currents[0]), currents)
+    return jax.vmap(neuron.step)(states, currents)[1], (neuron, states, currents)
+
+
+def _scan_backward(saved: PyTree, cotangent: jax.Array) -> tuple[Neuron, jax.Array]:
+    neuron, states, currents = saved
+
+    def retreat(carry: PyTree, inputs: PyTree) -> tuple[PyTree, jax.Array]:
+        (total, d_state), (state, current, d_spikes) = carry, inputs
+        _, pull = jax.vjp(type(neuron).step, neuron, state, current)
+        d_neuron, d_state, d_current = pull((d_state, d_spikes))
+        return (jax.tree.map(jnp.add, total, d_neuron), d_state), d_current
+
+    rest, pull_init = jax.vjp(type(neuron).init, neuron, currents[0])
+    zeros = jax.tree.map(jnp.zeros_like, (neuron, rest))
+    inputs = states, currents, cotangent
+    (d_neuron, d_rest), d_currents = lax.scan(retreat, zeros, inputs, reverse=True)
+    d_init, d_first = pull_init(d_rest)
+    return jax.tree.map(jnp.add, d_neuron, d_init), d_currents.at[0].add(d_first)
+
+
+_fire_scanned.defvjp(_scan_forward, _scan_backward)

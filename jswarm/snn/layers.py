@@ -13,13 +13,13 @@ import jax.numpy as jnp
 
 from jswarm.snn.activity import COLLECTION, Firing, Synapses, example_rates
 from jswarm.snn.convolution import convolve
-from jswarm.snn.dynamics import fire
+from jswarm.snn.dynamics import fire, simulate
 from jswarm.snn.neurons import Neuron
 
 
-def _uniform(fan_in: int) -> Callable[..., jax.Array]:
+def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
     """PyTorch's default for weights and biases, with which the papers' networks were trained."""
-    bound = fan_in**-0.5
+    bound = gain * fan_in**-0.5
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
 
 
@@ -40,11 +40,12 @@ class Dense(nn.Module):
     features: int
     takes_spikes: bool = False
     bias: bool = False
+    gain: float = 1.0  # scales the initial weights
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         fan_in = x.shape[-1]
-        kernel = self.param("kernel", _uniform(fan_in), (fan_in, self.features))
+        kernel = self.param("kernel", _uniform(fan_in, self.gain), (fan_in, self.features))
         _report_synapses(self, x, kernel)
         # One matrix product over all steps and examples.
         y = (x.reshape(-1, fan_in) @ kernel).reshape(*x.shape[:-1], self.features)
@@ -97,6 +98,29 @@ class BatchNorm(nn.Module):
         return x * gain + (bias - mean * gain)
 
 
+class GroupNorm(nn.Module):
+    """Normalises each example alone, over time, space and each group of channels."""
+
+    groups: int = 8  # or the largest divisor of both it and the channels
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        batch, channels = x.shape[-2:]
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        groups = math.gcd(self.groups, channels)
+
+        def group_mean(values: jax.Array) -> jax.Array:
+            means = values.mean(range(x.ndim - 2)).reshape(batch, groups, -1).mean(-1)
+            return means.repeat(channels // groups, axis=-1)
+
+        mean = group_mean(x)
+        var = jnp.maximum(group_mean(jnp.square(x)) - jnp.square(mean), 0)
+        gain = scale * jax.lax.rsqrt(var + self.epsilon)
+        return x * gain + (bias - mean * gain)
+
+
 class Dropout(nn.Module):
     """Drops the same inputs at every time step."""
 
@@ -125,8 +149,10 @@ class Neurons(nn.Module):
         spiking = self.neuron.spiking
         output = fire(self.neuron, currents, self.steps if spiking else 1, self.pool)
         if spiking and _reporting(self):
-            neurons = math.prod(currents.shape[1:-2]) * currents.shape[-1]
-            self.sow(COLLECTION, "report", Firing(example_rates(output), neurons, len(output)))
+            # Under jit, spikes before the pool are computed only if someone reads their rates.
+            spikes = simulate(self.neuron, currents, self.steps)[0] if self.pool else output
+            report = Firing(example_rates(output), spikes.mean(0), len(output))
+            self.sow(COLLECTION, "report", report)
         return output
 
 

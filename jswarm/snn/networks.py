@@ -10,7 +10,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Widths, field
 from jswarm.snn.activity import COLLECTION, Activity
-from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, Neurons, flatten
+from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, GroupNorm, Neurons, flatten
 from jswarm.snn.neurons import NEURONS, Lif, Neuron
 
 Variables = dict[str, Any]
@@ -31,12 +31,13 @@ class Network(Protocol):
 class ConvNet(Network):
     """The network of Shang et al., at any width and image size.
 
-    Each convolution is followed by BatchNorm, neurons and a 2x2 average pool; each dense layer
+    Each convolution is followed by a norm, neurons and a 2x2 average pool; each dense layer
     has dropout before it and neurons after. The outputs vote for the classes in equal groups.
     """
 
     channels: Widths = field((32, 32), "Width of each 3x3 convolution", low=1, high=4096)
     hidden: Widths = field((512,), "Width of each hidden dense layer", low=1, high=65536)
+    norm: str = field("batch", "BatchNorm or GroupNorm", options=("batch", "group"))
     votes: int = field(10, "Output neurons for each class", low=1, high=1000)
     dropout: float = field(0.5, "Share of each dense layer's inputs dropped", low=0, below=1)
     steps: int = field(6, "Time steps for which an image is shown", low=1, high=10000)
@@ -54,7 +55,10 @@ class ConvNet(Network):
         spikes = False
         for i, width in enumerate(self.channels, 1):
             x = Conv(width, spikes, name=f"conv{i}")(x)
-            x = BatchNorm(name=f"norm{i}")(x, mask, train)
+            if self.norm == "batch":
+                x = BatchNorm(name=f"norm{i}")(x, mask, train)
+            else:
+                x = GroupNorm(name=f"norm{i}")(x)
             x = Neurons(self.neuron, self.steps, pool=True, name=f"layer{i}")(x)
             spikes = self.neuron.spiking
         x = flatten(x)
@@ -72,16 +76,24 @@ class Mlp(Network):
 
     hidden: Widths = field((200, 200), "Width of each hidden layer", low=1, high=65536)
     steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
+    frames_per_step: int = field(1, "Frames of a time series summed into a step", low=1, high=10000)
+    takes_spikes: bool = field(False, "The input is spikes, so the first layer only accumulates")
+    readout: str = field("spikes", "Whether the last layer fires", options=("spikes", "linear"))
+    gain: float = field(1.0, "Scales the initial weights", above=0, high=1000)
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
 
     def validate(self) -> None:
         _check_depth(self.hidden)
 
     def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
-        x = flatten(x)
+        x, spiking = flatten(x), self.neuron.spiking
+        if len(x) > 1 and self.frames_per_step > 1:
+            x = jnp.pad(x, [(0, -len(x) % self.frames_per_step), (0, 0), (0, 0)])
+            x = x.reshape(-1, self.frames_per_step, *x.shape[1:]).sum(1)
         for i, width in enumerate((*self.hidden, classes), 1):
-            x = Dense(width, self.neuron.spiking and i > 1, bias=True, name=f"dense{i}")(x)
-            if self.neuron.spiking or i <= len(self.hidden):
+            spikes = spiking if i > 1 else self.takes_spikes
+            x = Dense(width, spikes, bias=True, gain=self.gain, name=f"dense{i}")(x)
+            if i <= len(self.hidden) or (spiking and self.readout == "spikes"):
                 x = Neurons(self.neuron, self.steps, name=f"layer{i}")(x)
         return x
 

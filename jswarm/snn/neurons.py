@@ -64,6 +64,22 @@ class Leaky(Neuron):
 
 
 @component
+class Refractory(Lif):
+    """`lif`, held at rest for some steps after each spike."""
+
+    refractory_steps: float = field(2.0, "Steps for which it ignores its input", low=0, high=10**6)
+
+    def init(self, current: jax.Array) -> PyTree:
+        return jnp.zeros_like(current), jnp.zeros_like(current)
+
+    def step(self, state: PyTree, current: jax.Array) -> tuple[PyTree, jax.Array]:
+        voltage, steps_left = state
+        voltage, spikes = super().step(voltage, jnp.where(steps_left > 0, 0, current))
+        steps_left = jnp.where(spikes > 0, self.refractory_steps, jnp.maximum(steps_left - 1, 0))
+        return (voltage, steps_left), spikes
+
+
+@component
 class Relu(Neuron):
     """max(I, 0), with no memory. It turns a spiking network into its ANN twin."""
 
@@ -73,4 +89,4 @@ class Relu(Neuron):
         return state, jax.nn.relu(current)
 
 
-NEURONS = {"lif": Lif, "leaky": Leaky, "relu": Relu}
+NEURONS = {"lif": Lif, "leaky": Leaky, "refractory": Refractory, "relu": Relu}

@@ -10,7 +10,7 @@ import gzip
 import numpy as np
 
 from jswarm.data import idx
-from jswarm.data.sources import DEBIAN_FOLDER, SAMPLE_FOLDER, FashionMnist
+from jswarm.data.mnist import DEBIAN_FOLDER, SAMPLE_FOLDER, FashionMnist
 
 
 def main() -> None:

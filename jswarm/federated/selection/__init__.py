@@ -10,6 +10,7 @@ from jswarm.federated.selection.baselines import (
 from jswarm.federated.selection.coverage import ClassCoverage, GreedyCoverage
 from jswarm.federated.selection.host import HostSelection
 from jswarm.federated.selection.problem import class_distance, describe_cohort
+from jswarm.federated.selection.rate_change import RateChange
 
 SELECTIONS = {
     "all": All,
@@ -20,6 +21,7 @@ SELECTIONS = {
     "least_power_matched": LeastPowerMatched,
     "least_power": LeastPower,
     "worst_coverage": WorstCoverage,
+    "rate_change": RateChange,
 }
 
 __all__ = [
@@ -33,6 +35,7 @@ __all__ = [
     "LeastPowerMatched",
     "Random",
     "RandomCover",
+    "RateChange",
     "Roster",
     "Selection",
     "WorstCoverage",

@@ -1,6 +1,6 @@
 """What a selection sees and returns, and the two rules that ignore the data."""
 
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jswarm.core.component import component
 from jswarm.core.fields import field
 from jswarm.core.trees import PyTree
-from jswarm.federated.training import Report
+from jswarm.federated.reports import Report
 
 
 class Roster(NamedTuple):
     """What a selection may look at."""
 
-    eligible: jax.Array  # [K] is present, and holds data and the current model
-    class_counts: jax.Array  # [K, classes]
+    eligible: jax.Array  # [K] is present, and has data, the current model and privacy budget
+    class_counts: jax.Array  # [K, classes]; noised under privacy, and None unless it `reads` them
     battery: jax.Array  # [K] as a share of the capacity
     power_w: jax.Array  # [K] of flight
 
@@ -46,6 +46,10 @@ class Cohort(NamedTuple):
 
 
 class Selection(Protocol):
+    reads: ClassVar[frozenset[str]] = frozenset({"class_counts", "loss"})
+    """Which of `class_counts`, `loss` and `rates` it uses. Rates are measured only if named, and
+    under privacy each has a price, so a rule should name no more than it needs."""
+
     def capacity(self, uavs: int) -> int:
         """The most UAVs that it ever invites. Memory for updates follows this."""
         return uavs
@@ -68,6 +72,8 @@ class Selection(Protocol):
 class All(Selection):
     """Every eligible UAV."""
 
+    reads: ClassVar[frozenset[str]] = frozenset()
+
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         return Cohort(jnp.arange(len(roster.eligible)), roster.eligible), None
 
@@ -77,6 +83,8 @@ class Random(Selection):
     """A uniform draw from the eligible UAVs."""
 
     count: int = field(5, "How many, if as many are eligible", low=1)
+
+    reads: ClassVar[frozenset[str]] = frozenset()
 
     def capacity(self, uavs: int) -> int:
         return min(self.count, uavs)

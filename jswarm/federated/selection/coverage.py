@@ -1,6 +1,7 @@
 """The selection of Mrad et al.: cover the classes evenly, on the least power, sparing batteries."""
 
 import functools
+from typing import ClassVar
 
 import jax
 import numpy as np
@@ -46,6 +47,8 @@ class BatteryAware(Selection):
     """A rule that passes over UAVs whose batteries are low: Eq. 9b."""
 
     min_battery: float = field(0.2, "Lowest battery level that may be chosen", low=0, high=1)
+
+    reads: ClassVar[frozenset[str]] = frozenset({"class_counts"})
 
 
 @component

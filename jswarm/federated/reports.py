@@ -1,0 +1,90 @@
+"""What clients tell the rules about their training, and how firing rates are measured for that."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core import trees
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import field
+from jswarm.data import Split, Transform
+from jswarm.snn import Classifier, Loss, Variables
+
+
+class Rates(NamedTuple):
+    """A model's firing rates on some examples, in spikes per neuron and step."""
+
+    network: jax.Array  # []
+    layers: dict[str, jax.Array]  # [] each
+    classes: jax.Array  # [classes] the network's rate on each; 0 for a class with no example
+
+    def change(self, start: "Rates", over: str = "classes") -> jax.Array:
+        """The sum of squared changes since `start`, over `classes` or `layers`."""
+        if over == "classes":
+            return jnp.square(self.classes - start.classes).sum(-1)
+        return jnp.asarray(sum(jnp.square(x - start.layers[k]) for k, x in self.layers.items()))
+
+
+class Report(NamedTuple):
+    """What a rule learns of a client. Under privacy, a field that it does not `read` is None."""
+
+    loss: jax.Array | None  # over its training batches; under privacy, on public examples
+    rates: Rates | None = None  # of its new model
+    start_rates: Rates | None = None  # of the model that it started from
+
+
+@component
+class Probe:
+    """How each client's firing rates are measured after it trains."""
+
+    source: str = field(
+        "auto",
+        "Whose examples: auto is public under privacy and raw otherwise. A rule fed raw rates, "
+        "from a client's own data, escapes epsilon",
+        options=("auto", "public", "raw"),
+    )
+    examples: int = field(256, "The most examples measured on", low=1)
+    record: bool = field(False, "Measure rates for the tables even if no rule reads them")
+
+
+def measure(
+    classifier: Classifier,
+    loss: Loss,
+    variables: Variables,
+    split: Split,
+    transform: Transform,
+    rows: jax.Array,
+    count: jax.Array | int,
+    batch_size: int,
+) -> tuple[jax.Array, Rates]:
+    """A model's mean loss and its firing rates, on the examples `rows[:count]` of a split."""
+
+    def totals(index: jax.Array) -> tuple[jax.Array, jax.Array, Rates]:
+        positions = index * batch_size + jnp.arange(batch_size)
+        mask = positions < count
+        inputs, labels = (jnp.asarray(x)[rows[jnp.where(mask, positions, 0)]] for x in split)
+        outputs, activity = classifier.observe(variables, transform(inputs))
+        rate = activity.network_rate() if activity.firing else jnp.zeros(batch_size)
+        member = jax.nn.one_hot(labels, classifier.classes)
+        layers = {name: layer.rate for name, layer in activity.firing.items()}
+        each = loss(outputs, labels), member, Rates(rate, layers, rate[:, None] * member)
+        return jax.tree.map(lambda x: jnp.where(mask, x.T, 0).sum(-1), each)
+
+    totals = jax.jit(totals)
+    total_loss, members, rates = jax.lax.fori_loop(
+        0,
+        (count + batch_size - 1) // batch_size,
+        lambda index, sums: jax.tree.map(jnp.add, sums, totals(index)),
+        trees.zeros_like(jax.eval_shape(totals, 0)),
+    )
+    mean_loss, means = jax.tree.map(lambda x: x / jnp.maximum(count, 1), (total_loss, rates))
+    return mean_loss, means._replace(classes=rates.classes / jnp.maximum(members, 1))
+
+
+def require_rates(reports: Report) -> tuple[Rates, Rates]:
+    """A report's rates and starting rates, for a rule that can't do without them."""
+    if reports.rates is None or reports.start_rates is None:
+        raise InputError('This rule needs firing rates: put "rates" in its `reads`.')
+    return reports.rates, reports.start_rates

@@ -1,0 +1,115 @@
+"""The report's section on a private run."""
+
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from jswarm import snn
+from jswarm.report import statistics
+from jswarm.report.figures import by_round, chart, marker
+from jswarm.report.reading import Tables
+
+_WEIGHT, _DEVIATIONS = 1.05, (0.0, 0.3, 1.0)
+
+
+def section(run: Tables, twin: Tables | None) -> dict[str, Any]:
+    """The charts and the table of statistics, for the page's template."""
+    charts, table = {"budget": budget(run)}, {}
+    if twin:
+        charts["paired"] = paired(run, twin)
+        table["Accuracy lost to privacy"] = _accuracy_lost(run, twin)
+    if twin and "firing_rate" in run.uavs and "firing_rate" in twin.uavs:
+        over = run.config["selection"].get("over", "classes")
+        if len(rounds := statistics.compare(run.uavs, twin.uavs, over)):
+            charts["distortion"] = distortion(rounds)
+            table |= _overall(run, twin, rounds)
+    if "firing_rate" in run.rounds:
+        charts["weight_noise"] = weight_noise()
+    return {"charts": charts, "table": table}
+
+
+def _accuracy_lost(run: Tables, twin: Tables) -> str:
+    ours, theirs = (item.summary.get("test_accuracy") for item in (run, twin))
+    comparable = None not in (ours, theirs) and run.summary["rounds"] == twin.summary["rounds"]
+    return f"{100 * (theirs - ours):.1f} points" if comparable else "unknown"  # type: ignore[operator]
+
+
+def _overall(run: Tables, twin: Tables, rounds: pd.DataFrame) -> dict[str, str]:
+    ours, theirs = statistics.pair_up(run.uavs, twin.uavs)
+    layers = ours.filter(like="firing_rate_").columns
+    network = statistics.rate_rmse(ours["firing_rate"], theirs["firing_rate"])
+    by_layer = np.mean([statistics.rate_rmse(ours[name], theirs[name]) for name in layers])
+    tau = rounds["kendall_tau"]
+    return {
+        "RMSE of clients' network rates": f"{network:.4f}",
+        "RMSE of their layer rates, mean over layers": f"{by_layer:.4f}",
+        "Kendall tau of their ranking by rate change": (
+            f"{tau.mean():.2f}; lowest {tau.min():.2f}" if tau.notna().any() else "undefined"
+        ),
+        "Largest move in that ranking": f"{rounds['max_displacement'].max():g} places",
+        "Examples clipped, mean over clients": f"{rounds['clipped_share'].mean():.1%}",
+    }
+
+
+@chart(columns=2)
+def budget(run: Tables, spent: Axes, clipped: Axes) -> None:
+    column = "gradient_epsilon" if "gradient_epsilon" in run.uavs else "epsilon"
+    rounds = run.uavs.groupby("round")
+    spent.plot(rounds[column].max(), marker=marker(run.rounds), label="The run: the highest UAV")
+    spent.plot(rounds[column].median(), "--", label="Median UAV")
+    spent.axhline(run.config["privacy"]["epsilon"], color="#667", linestyle=":", label="Budget")
+    spent.set_ylim(bottom=0)
+    spent.legend(loc="lower right")
+    by_round(spent, column.replace("_", " ").capitalize())
+    if "clipped_share" in run.uavs:
+        clipped.plot(rounds["clipped_share"].mean(), marker=marker(run.rounds))
+    clipped.set_ylim(0, 1.03)
+    clipped.yaxis.set_major_formatter(PercentFormatter(1))
+    by_round(clipped, "Examples clipped")
+
+
+@chart(columns=2)
+def paired(run: Tables, twin: Tables, accuracy: Axes, rate: Axes) -> None:
+    for label, tables in (("Private", run), ("Not private", twin)):
+        rows = tables.rounds.dropna(subset="test_accuracy")
+        accuracy.plot(rows["round"], rows["test_accuracy"], marker=marker(rows), label=label)
+        if "firing_rate" in tables.uavs:
+            rate.plot(tables.uavs.groupby("round")["firing_rate"].mean(), marker=marker(rows))
+    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
+    accuracy.legend()
+    by_round(accuracy, "Test accuracy")
+    by_round(rate, "Clients' mean firing rate")
+
+
+@chart(columns=3)
+def distortion(rounds: pd.DataFrame, errors: Axes, tau: Axes, moves: Axes) -> None:
+    errors.plot(rounds["rmse"], "k--", label="network")
+    for name in rounds.filter(like="rmse_").columns:
+        errors.plot(rounds[name], label=name.removeprefix("rmse_"))
+    errors.legend(fontsize=8)
+    by_round(errors, "RMSE of firing rates")
+    tau.plot(rounds["kendall_tau"], marker=marker(rounds))
+    tau.set_ylim(-1.05, 1.05)
+    by_round(tau, "Kendall tau")
+    moves.plot(rounds["max_displacement"], marker=marker(rounds))
+    moves.set_ylim(bottom=0)
+    by_round(moves, "Largest move in rank")
+
+
+@chart(columns=2)
+def weight_noise(voltages: Axes, weights: Axes) -> None:
+    for deviation in _DEVIATIONS:
+        trace = jax.device_get(snn.weight_noise_trace(jax.random.key(0), _WEIGHT, deviation))
+        time_ms, order = 1e3 * trace.time_s, 3 - deviation
+        voltages.plot(time_ms, np.maximum(trace.voltage, trace.spikes), linewidth=1, zorder=order)
+        label = f"Deviation {deviation:g}: {trace.spikes.sum() / trace.time_s[-1]:.0f} Hz"
+        weights.plot(time_ms, trace.weight, linewidth=1, zorder=order, label=label)
+    voltages.axhline(1, color="#667", linestyle=":")
+    voltages.set(xlabel="Milliseconds", ylabel="Voltage")
+    weights.set(xlabel="Milliseconds", ylabel="Weight")
+    title = f"Closed form: {snn.lif_rate_hz(_WEIGHT):.1f} Hz"
+    weights.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5))

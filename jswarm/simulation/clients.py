@@ -1,0 +1,161 @@
+"""The clients' part of a round: who is invited, their training, and what they report."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.streams import stream
+from jswarm.core.trees import PyTree
+from jswarm.data import Data
+from jswarm.federated import (
+    Cohort,
+    Rates,
+    Report,
+    Roster,
+    Tally,
+    describe_cohort,
+    map_in_chunks,
+    measure,
+    train_client,
+)
+from jswarm.federated.shuffle import shuffled
+from jswarm.privacy import DpSgd
+from jswarm.simulation import disclosure
+from jswarm.simulation.experiment import Experiment
+from jswarm.simulation.state import State
+from jswarm.snn import Variables
+
+
+class Work(NamedTuple):
+    """A cohort's training. Every leaf has a row for each slot."""
+
+    models: Variables
+    reports: Report  # for the rules
+    diagnostics: dict[str, jax.Array]  # for uavs.csv alone: these may come from private data
+
+
+def within_budget(experiment: Experiment, rounds_trained: jax.Array) -> jax.Array:
+    """Which UAVs may train for another round, `[K]`."""
+    if isinstance(experiment.privacy, DpSgd):
+        return rounds_trained < experiment.privacy.calibrated().max_rounds
+    return jnp.ones(experiment.uavs, bool)
+
+
+def expected_examples(experiment: Experiment, data: Data) -> jax.Array:
+    """The examples that each UAV is charged for. A private batch's real size would be a leak."""
+    size = jnp.asarray(data.partition.size, float)
+    if isinstance(experiment.privacy, DpSgd):
+        schedule = experiment.privacy.calibrated()
+        return size * schedule.sampling_rate * schedule.steps
+    return size * experiment.training.epochs
+
+
+def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, PyTree]:
+    """The round's cohort, and the selection's next state."""
+    size = jnp.asarray(data.partition.size)
+    ready = state.charge.available & state.in_sync & within_budget(experiment, state.rounds_trained)
+    roster = Roster(
+        eligible=ready & (size > 0),
+        class_counts=disclosure.class_counts(state.key, experiment, data),  # type: ignore[arg-type]
+        battery=experiment.battery.level(state.charge),
+        power_w=experiment.airframe.power_w(state.flight.speed_mps),
+    )
+    key = stream(state.key, "selection", state.round)
+    cohort, selection_state = experiment.selection.invite(key, state.selection, roster)
+    # A UAV named twice would train twice on one round's budget, so only its first slot counts.
+    slots = jnp.arange(len(cohort.mask))
+    first = (
+        jnp.full(len(size), len(slots))
+        .at[cohort.uavs]
+        .min(jnp.where(cohort.mask, slots, len(slots)))
+    )
+    mask = (first[cohort.uavs] == slots) & roster.eligible[cohort.uavs]
+    # Largest first, so that clients of like size share a chunk and unused slots come last.
+    order = jnp.argsort(jnp.where(mask, -size[cohort.uavs], 0))
+    cohort = cohort._replace(uavs=(cohort.uavs % len(size))[order], mask=mask[order])
+    truth = roster._replace(class_counts=jnp.asarray(data.partition.class_counts))
+    metrics = describe_cohort(cohort, truth) | (cohort.metrics or {})
+    return cohort._replace(metrics=metrics), selection_state
+
+
+def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> Work:
+    """Trains the cohort, and measures what the rules and the tables need."""
+    start, training = state.model, experiment.training
+    if start is None:
+        unknown = jnp.full(cohort.mask.shape, jnp.nan)
+        return Work({}, Report(unknown), {"train_loss": unknown})
+    public, with_rates = (
+        disclosure.probes_in_public(experiment),
+        disclosure.measures_rates(experiment),
+    )
+    probe = functools.partial(_probe, experiment, data, state.key, public)
+
+    def work(uav: jax.Array, active: jax.Array) -> Work:
+        key = stream(state.key, "training", state.round, uav)
+        learner = experiment.classifier(data), experiment.loss, training
+        model, tally = train_client(key, *learner, start, data, uav, active, experiment.privacy)
+        report = Report(tally.loss / jnp.maximum(tally.examples, 1))
+        diagnostics = _diagnostics(experiment, tally)
+        if public or with_rates:
+            loss, rates = probe(model, uav)
+            report = Report(loss) if public and experiment.private else report
+        if with_rates:
+            start_rates = shared_rates or probe(start, uav)[1]
+            report = report._replace(rates=rates, start_rates=start_rates)
+            diagnostics |= _rate_columns(rates, start_rates)
+        return Work(model, report, diagnostics)
+
+    with jax.default_matmul_precision(experiment.precision):
+        shared_rates = probe(start, 0)[1] if public and with_rates else None
+        done = map_in_chunks(work, cohort.uavs, cohort.mask, training.clients_per_chunk or 1)
+    return done._replace(reports=_withhold(experiment, done.reports))
+
+
+def _probe(
+    experiment: Experiment,
+    data: Data,
+    key: jax.Array,
+    public: bool,
+    model: Variables,
+    uav: jax.Array | int,
+) -> tuple[jax.Array, Rates]:
+    """A model's loss and rates on a fixed sample of the public split, or of a UAV's own data."""
+    dataset, partition = data
+    split = dataset.validation if public and dataset.validation else dataset.train
+    size = jnp.asarray(len(split.labels) if public else partition.size[uav])
+    most = min(experiment.rates.examples, len(split.labels))
+    seed = jax.random.bits(stream(key, "probe"), dtype=jnp.uint32)
+    rows = shuffled(seed, jnp.int32(0), jnp.arange(most), size)
+    if not public:
+        rows = jnp.asarray(partition.indices[partition.start[uav] + rows])
+    learner = experiment.classifier(data), experiment.loss, model
+    batch_size = min(experiment.evaluation.batch_size or most, experiment.training.batch_size, most)
+    return measure(*learner, split, dataset.transform, rows, jnp.minimum(size, most), batch_size)
+
+
+def _withhold(experiment: Experiment, reports: Report) -> Report:
+    """Under privacy, takes out whatever no rule has declared that it reads."""
+    if not experiment.private:
+        return reports
+    if "rates" not in experiment.reads:
+        reports = Report(reports.loss)
+    return reports if "loss" in experiment.reads else reports._replace(loss=None)
+
+
+def _diagnostics(experiment: Experiment, tally: Tally) -> dict[str, jax.Array]:
+    columns = {"train_loss": tally.loss / tally.examples}
+    if experiment.private:
+        columns["clipped_share"] = tally.clipped / tally.examples
+    return columns
+
+
+def _rate_columns(rates: Rates, start: Rates) -> dict[str, jax.Array]:
+    if not rates.layers:
+        return {}
+    return {
+        "firing_rate": rates.network,
+        **{f"firing_rate_{name}": rate for name, rate in rates.layers.items()},
+        **{f"rate_change_{over}": rates.change(start, over) for over in ("classes", "layers")},
+    }

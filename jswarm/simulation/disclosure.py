@@ -1,0 +1,79 @@
+"""What the rules may see. Under privacy, that is only what epsilon covers.
+
+Class counts are noised once, and that release is part of each client's budget. Losses and firing
+rates are measured on the public (validation) split, with the client's privately trained model.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jswarm.core.component import replace
+from jswarm.core.errors import InputError
+from jswarm.core.streams import stream
+from jswarm.data import Data
+from jswarm.privacy import DpSgd, noisy_counts
+from jswarm.simulation.experiment import Experiment
+
+
+def calibrate(experiment: Experiment, data: Data) -> Experiment:
+    """Sets each client's noise for `experiment.planned_rounds`. It runs on the host."""
+    privacy, training = experiment.privacy, experiment.training
+    if not isinstance(privacy, DpSgd):
+        return experiment
+    if experiment.planned_rounds is None:
+        raise InputError("planned_rounds must be set, since the noise depends on the run's length.")
+    privacy = privacy.calibrate(
+        np.asarray(data.partition.size),
+        training.batch_size,
+        training.epochs,
+        experiment.planned_rounds,
+        release_counts="class_counts" in experiment.selection.reads,
+    )
+    return replace(experiment, {"privacy": privacy})
+
+
+def class_counts(key: jax.Array, experiment: Experiment, data: Data) -> jax.Array | None:
+    """The counts that a selection gets. The noise is the same in every round: one release."""
+    counts = jnp.asarray(data.partition.class_counts)
+    if not isinstance(experiment.privacy, DpSgd):
+        return counts
+    if "class_counts" not in experiment.selection.reads:
+        return None
+    deviation = experiment.privacy.calibrated().count_noise
+    if deviation is None:
+        raise InputError("selection reads class counts, which privacy was not calibrated for.")
+    noisy = noisy_counts(stream(key, "class counts"), counts, deviation)
+    return jnp.where(data.partition.size[:, None] > 0, noisy, 0)
+
+
+def measures_rates(experiment: Experiment) -> bool:
+    return not experiment.training.skip and (experiment.rates.record or "rates" in experiment.reads)
+
+
+def probes_in_public(experiment: Experiment) -> bool:
+    """Whether clients' models are run on the public split, and not on their own data."""
+    source = experiment.rates.source
+    public = source == "public" or (source == "auto" and experiment.private)
+    needs_loss = experiment.private and "loss" in experiment.reads and not experiment.training.skip
+    return public and (measures_rates(experiment) or needs_loss)
+
+
+def escapes_epsilon(experiment: Experiment) -> bool:
+    """Whether the user has asked for a rule to be fed from private data directly."""
+    return experiment.rates.source == "raw" and bool(experiment.reads & {"loss", "rates"})
+
+
+def check(experiment: Experiment, data: Data) -> None:
+    """Refuses rules that can't be given what they read, and networks that privacy can't cover."""
+    if experiment.training.skip and "rates" in experiment.selection.reads:
+        raise InputError("training.skip leaves no firing rates for this selection to read.")
+    if "rates" in experiment.reads and not experiment.layer_names(data):
+        raise InputError("network has no spiking layer, so there are no firing rates to go by.")
+    if probes_in_public(experiment) and data.dataset.validation is None:
+        raise InputError("data needs a validation split, as public examples to measure rates on.")
+    if experiment.private and set(experiment.model_shapes(data)) != {"params"}:
+        raise InputError(
+            "network has BatchNorm or other running statistics, which mix examples and escape "
+            "epsilon. Use GroupNorm: network.norm=group."
+        )
