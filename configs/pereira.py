@@ -28,7 +28,8 @@ def get_config() -> ConfigDict:
             "loss": {"name": "count_mse"},
             "training": {"learning_rate": 0.001, "batch_size": 16, "epochs": 1},
             "privacy": {"name": "dp_sgd", "epsilon": 5.0, "delta": 1e-5, "clip_norm": 1.0},
-            "rates": {"record": True},
+            # Public with privacy or without, so that such runs can be compared.
+            "rates": {"record": True, "source": "public"},
             "aggregation": {"name": "rate_weighted"},
         }
     )

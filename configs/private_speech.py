@@ -26,6 +26,7 @@ def get_config() -> ConfigDict:
             "loss": {"name": "cross_entropy", "scale": 8.0},
             "training": {"learning_rate": 0.04, "batch_size": 256, "epochs": 3},
             "privacy": {"name": "dp_sgd", "epsilon": 5.0, "delta": 1e-5, "clip_norm": 1.0},
-            "rates": {"record": True},
+            # Public with privacy or without, so that such runs can be compared.
+            "rates": {"record": True, "source": "public"},
         }
     )

@@ -93,6 +93,7 @@ def test_text_is_read_as_the_fields_type(key, text, value):
         ("network.hidden", "64,0", "network.hidden must be"),
         ("mobility.min_speed_mps", "20", "mobility.min_speed_mps must be at most max_speed_mps"),
         ("radio.power_dbm", "1,2", "radio.power_dbm has 2 values for 8 UAVs"),
+        ("selection", {"name": "random", "count": 9}, "selection.count must be at most uavs, 8"),
         ("seed", "4294967296", "seed must be .* at most 4,294,967,295"),
         ("seed.x", "1", "seed must be"),
         ("uavs", "1e9", "uavs must be .* at most 100,000"),

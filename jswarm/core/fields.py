@@ -37,6 +37,7 @@ class Field:
     below: float | None = None
     options: tuple[str, ...] = ()
     choices: Mapping[str, type] | None = None
+    up_to_uavs: bool = False
     derived: bool = False
 
     @property
@@ -114,8 +115,8 @@ def field(default: Any, help: str, **limits: Any) -> Any:
         help: One line for `jswarm list`.
         **limits: Inclusive bounds `low` and `high`; exclusive bounds `above` and `below`;
             `options`, the values that a string may take; or `choices`, which maps names to the
-            component classes that the field may hold. A `derived` field is worked out by
-            jswarm, and is no key of a config.
+            component classes that the field may hold. A count that is `up_to_uavs` may not
+            exceed the swarm. A `derived` field is worked out by jswarm, and is no key of a config.
     """
     return dataclasses.field(default=default, metadata={"jswarm": {"help": help, **limits}})
 

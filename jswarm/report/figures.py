@@ -67,6 +67,7 @@ def accuracy(run: Tables, per_round: Axes, per_second: Axes, per_joule: Axes) ->
     for axes, column in ((per_round, "round"), (per_second, "time_s"), (per_joule, "energy_j")):
         axes.plot(rows[column], rows["test_accuracy"], marker=marker(rows))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_ylim(0, 1)
         axes.grid(alpha=0.25)
     by_round(per_round, "Test accuracy")
     per_second.set_xlabel("Simulated seconds")

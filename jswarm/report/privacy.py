@@ -103,13 +103,13 @@ def distortion(rounds: pd.DataFrame, errors: Axes, tau: Axes, moves: Axes) -> No
 @chart(columns=2)
 def weight_noise(voltages: Axes, weights: Axes) -> None:
     for deviation in _DEVIATIONS:
-        trace = jax.device_get(snn.weight_noise_trace(jax.random.key(0), _WEIGHT, deviation))
+        trace = jax.device_get(snn.weight_noise_trace(jax.random.key(0), _WEIGHT, deviation, 0.1))
         time_ms, order = 1e3 * trace.time_s, 3 - deviation
         voltages.plot(time_ms, np.maximum(trace.voltage, trace.spikes), linewidth=1, zorder=order)
-        label = f"Deviation {deviation:g}: {trace.spikes.sum() / trace.time_s[-1]:.0f} Hz"
+        label = f"Deviation {deviation:g}: {trace.spikes.sum():.0f} spikes"
         weights.plot(time_ms, trace.weight, linewidth=1, zorder=order, label=label)
     voltages.axhline(1, color="#667", linestyle=":")
     voltages.set(xlabel="Milliseconds", ylabel="Voltage")
     weights.set(xlabel="Milliseconds", ylabel="Weight")
-    title = f"Closed form: {snn.lif_rate_hz(_WEIGHT):.1f} Hz"
+    title = f"Without noise: {snn.lif_rate_hz(_WEIGHT):.1f} Hz"
     weights.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5))

@@ -24,7 +24,7 @@ from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify, short_hash
 from jswarm.runs.summary import environment, summarize
 from jswarm.runs.tables import Round, Totals, partition_csv, tabulate
-from jswarm.simulation import Experiment, Record, State, compile_step, init, score
+from jswarm.simulation import Experiment, Record, State, compile_step, disclosure, init, score
 from jswarm.simulation.memory import widths_of
 
 _log = logging.getLogger(__name__)
@@ -117,6 +117,8 @@ class _Run:
 
         examples = int(np.sum(data.partition.size))
         _log.info(f"{experiment.uavs:,} UAVs hold {examples:,} examples. Writing to {folder.path}")
+        if experiment.private and disclosure.probes_in_public(experiment):
+            _log.info("The validation split is treated as public: epsilon does not protect it.")
         key = jax.random.key(plan.setup.seed)
         self.state: State
         if folder.checkpoint:

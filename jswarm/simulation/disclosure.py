@@ -72,6 +72,9 @@ def check(experiment: Experiment, data: Data) -> None:
         raise InputError("network has no spiking layer, so there are no firing rates to go by.")
     if probes_in_public(experiment) and data.dataset.validation is None:
         raise InputError("data needs a validation split, as public examples to measure rates on.")
+    schedule = getattr(experiment.privacy, "schedule", None)
+    if schedule is not None and len(schedule.steps) != experiment.uavs:
+        raise InputError(f"privacy was calibrated for {len(schedule.steps)} UAVs: calibrate again.")
     if experiment.private and set(experiment.model_shapes(data)) != {"params"}:
         raise InputError(
             "network has BatchNorm or other running statistics, which mix examples and escape "

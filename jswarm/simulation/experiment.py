@@ -66,11 +66,15 @@ class Experiment:
             raise InputError("privacy must be none or dp_sgd, which are all that epsilon covers.")
         for name, part in vars(self).items():
             if dataclasses.is_dataclass(part):
-                self._check_lengths(name, part)
+                self._check_against_swarm(name, part)
 
-    def _check_lengths(self, name: str, part: Any) -> None:
+    def _check_against_swarm(self, name: str, part: Any) -> None:
         for item in fields_of(type(part)).values():  # type: ignore[arg-type]
             value = getattr(part, item.name)
+            if item.up_to_uavs and (value or 0) > self.uavs:
+                raise InputError(
+                    f"{name}.{item.name} must be at most uavs, {self.uavs}; got {value}."
+                )
             if item.kind == PerUav and np.ndim(value) and len(value) != self.uavs:
                 raise InputError(
                     f"{name}.{item.name} has {len(value)} values for {self.uavs} UAVs; "

@@ -82,7 +82,7 @@ class All(Selection):
 class Random(Selection):
     """A uniform draw from the eligible UAVs."""
 
-    count: int = field(5, "How many, if as many are eligible", low=1)
+    count: int = field(5, "How many, if as many are eligible", low=1, up_to_uavs=True)
 
     reads: ClassVar[frozenset[str]] = frozenset()
 

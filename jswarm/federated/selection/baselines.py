@@ -51,7 +51,7 @@ class LeastPowerMatched(ClassCoverage):
 
 @component
 class _OfFixedSize(BatteryAware):
-    count: int = field(1, "How many, if as many are eligible", low=1)
+    count: int = field(1, "How many, if as many are eligible", low=1, up_to_uavs=True)
 
     def capacity(self, uavs: int) -> int:
         return min(self.count, uavs)

@@ -60,7 +60,7 @@ class ClassCoverage(BatteryAware):
     """
 
     tolerance: float = field(0.5, "Greatest L1 distance of class shares from even", low=0, high=2)
-    count: int | None = field(None, "Fixes the size of the set", low=1)
+    count: int | None = field(None, "Fixes the size of the set", low=1, up_to_uavs=True)
     max_count: int = field(64, "Otherwise, the largest set considered", low=1)
 
     def capacity(self, uavs: int) -> int:

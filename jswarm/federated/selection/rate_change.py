@@ -14,8 +14,10 @@ from jswarm.federated.selection.base import Cohort, Random, Roster, Selection
 class RateChange(Selection):
     """Every candidate trains, and those whose firing rates changed most upload."""
 
-    count: int = field(5, "How many upload", low=1)
-    candidates: int | None = field(None, "How many train, at random; all unless set", low=1)
+    count: int = field(5, "How many upload", low=1, up_to_uavs=True)
+    candidates: int | None = field(
+        None, "How many train, at random; all unless set", low=1, up_to_uavs=True
+    )
     over: str = field(
         "classes", "What squared changes are summed over", options=("classes", "layers")
     )
