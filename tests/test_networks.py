@@ -49,7 +49,11 @@ def test_an_image_too_small_for_the_pools_is_refused():
 def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
     x = jax.random.normal(helpers.key(2), (2, steps, 6, 9, batch, 7))
     kernels = jax.random.normal(helpers.key(3), (2, *kernel, 7, 8))
-    for wrap, arguments in ((lambda f: f, (x[0], kernels[0])), (jax.vmap, (x, kernels))):
+    for wrap, arguments in (
+        (lambda f: f, (x[0], kernels[0])),
+        (jax.vmap, (x, kernels)),
+        (lambda f: jax.vmap(f, (0, None)), (x, kernels[0])),
+    ):
         actual = helpers.with_gradients(wrap(convolve), *arguments)
         expected = helpers.with_gradients(wrap(convolve_plainly), *arguments)
         chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import sequential_vmap
+from jax.custom_batching import custom_vmap, sequential_vmap
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -29,7 +29,7 @@ def _nhwc(x: jax.Array, kernel: jax.Array, padding: Any, **options: Any) -> jax.
     return lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=layout, **options)
 
 
-@sequential_vmap
+@custom_vmap
 def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Treats the batch as one wide image, whose neighbouring pixels are B columns apart.
 
@@ -42,9 +42,24 @@ def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return wide.reshape(t, h, w, b, -1)
 
 
+@_interleaved.def_vmap
+def _interleaved_under_vmap(
+    size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array
+) -> tuple[jax.Array, bool]:
+    if mapped[1]:
+        x = x if mapped[0] else jnp.broadcast_to(x, (size, *x.shape))
+        return lax.map(lambda pair: _interleaved(*pair), (x, kernel)), True
+    # With one kernel, as for per-example gradients, the mapped axis joins the batch.
+    _, t, h, w, b, c = x.shape
+    y = _interleaved(jnp.moveaxis(x, 0, 3).reshape(t, h, w, size * b, c), kernel)
+    return jnp.moveaxis(y.reshape(t, h, w, size, b, -1), 3, 0), True
+
+
 def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Convolves the input with the cotangent, one time step at a time to stay in the cache."""
     h, w, c, d = shape
+    if x.shape[3] < len(x):  # Time and batch are both summed over: loop over the shorter.
+        x, cotangent = x.swapaxes(0, 3), cotangent.swapaxes(0, 3)
 
     def add_step(total: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         # The barrier keeps XLA from folding the transpose back into the convolution.

@@ -118,7 +118,8 @@ class GroupNorm(nn.Module):
         mean = group_mean(x)
         var = jnp.maximum(group_mean(jnp.square(x)) - jnp.square(mean), 0)
         gain = scale * jax.lax.rsqrt(var + self.epsilon)
-        return x * gain + (bias - mean * gain)
+        # Fused into the neurons, a gain for each example would keep them from vectorising.
+        return jax.lax.optimization_barrier(x * gain + (bias - mean * gain))
 
 
 class Dropout(nn.Module):
