@@ -37,6 +37,21 @@ def test_the_page_is_rebuilt_from_the_tables_alone(folder, tmp_path):
     assert write_report(copy).read_bytes() == (folder / "report.html").read_bytes()
 
 
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace(",", ";").upper(),
+        lambda text: "\ufeffMy run\r\n\r\n" + text.replace(",", "\t").replace("\n", "\r\n\r\n"),
+        lambda text: text.replace(",", ", ").replace("\n", ", checked\n"),
+    ],
+)
+def test_tables_saved_by_a_spreadsheet_give_the_same_page(folder, tmp_path, resave):
+    copy = shutil.copytree(folder, tmp_path / folder.name)
+    for path in copy.glob("*.csv"):
+        path.write_bytes(resave(path.read_text()).encode())
+    assert write_report(copy).read_bytes() == (folder / "report.html").read_bytes()
+
+
 @pytest.mark.parametrize("name", ["rounds.csv", "uavs.csv", "summary.json", "config.json"])
 @pytest.mark.parametrize("damage", [lambda text: "", lambda text: text[: len(text) // 3]])
 def test_a_damaged_table_is_named(folder, tmp_path, name, damage):

@@ -248,3 +248,19 @@ def test_what_cannot_fit_is_refused_before_compiling(data):
     huge = helpers.experiment(network=snn.Mlp(hidden=(65536,) * 60))
     with pytest.raises(jswarm.InputError, match=r"needs about .* GB"):
         fit_to_device(huge, data)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"battery.name": "finite", "selection.name": "greedy_coverage"},
+        {"privacy.name": "dp_sgd", "network.norm": "group", "selection.name": "class_coverage"},
+        {"network.name": "mlp", "network.steps": 20, "aggregation.name": "rate_weighted"}
+        | {"aggregation.form": "sequential", "selection.name": "rate_change"},
+    ],
+)
+def test_a_program_that_turns_on_float64_can_still_scan_the_round(settings):
+    with jax.enable_x64(True):
+        experiment, data = jswarm.prepare(jswarm.configure("quickstart", settings))
+        state = jswarm.init.eval_shape(helpers.key(), experiment, data)
+        assert jswarm.run.eval_shape(experiment, data, state, rounds=2)[0] == state

@@ -80,6 +80,13 @@ def test_any_subset_of_the_words(corpus):
         SpeechCommands(str(corpus), "no,yess").load()
 
 
+def test_a_clip_kept_in_two_formats_counts_once(corpus):
+    before = SpeechCommands(path=str(corpus)).load().fingerprint()
+    path = corpus / "no" / f"{SPEAKERS[0]}_nohash_0.wav"
+    path.with_suffix(".flac").write_bytes(clip(soundfile.read(path)[0], format="FLAC"))
+    assert SpeechCommands(path=str(corpus)).load().fingerprint() == before
+
+
 def test_clips_are_encoded_once_until_one_changes(corpus, tmp_path, monkeypatch):
     source, calls, encode_all = SpeechCommands(path=str(corpus)), [], audio.encode_all
     monkeypatch.setattr(audio, "encode_all", lambda clips: calls.append(1) or encode_all(clips))

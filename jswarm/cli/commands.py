@@ -1,5 +1,6 @@
 """Dispatches a command, and turns its faults into a message and an exit code."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -92,4 +93,8 @@ def main(command: str | None = None) -> None:
         sys.stdout.flush()
     except BrokenPipeError:  # As under `jswarm list | head`.
         os._exit(1)
+    except OSError as error:  # As when the output goes to a file on a full disk.
+        with contextlib.suppress(OSError):
+            print(f"jswarm: {error}", file=sys.stderr, flush=True)
+        os._exit(BAD_INPUT)
     sys.exit(code)

@@ -24,7 +24,7 @@ def weighted_mean(stacked: T, weights: jax.Array) -> T:
     # Row by row: on the CPU, one masked reduction would first copy the whole stack.
     def add_row(i: jax.Array, total: T) -> T:
         def add(leaf_total: jax.Array, leaf: jax.Array) -> jax.Array:
-            return leaf_total + jnp.where(shares[i] > 0, shares[i] * leaf[i], 0)
+            return leaf_total + jnp.where(shares[i] > 0, shares[i] * leaf[i], 0).astype(leaf.dtype)
 
         return jax.tree.map(add, total, stacked)
 

@@ -93,6 +93,8 @@ class SpeechCommands(Source):
                 )
             words = set(self._chosen({name.partition("/")[0] for name in names}))
             names = sorted(name for name in names if name.partition("/")[0] in words)
+            # A clip kept as both WAV and FLAC is one example.
+            names = list({name.rpartition(".")[0]: name for name in names}.values())
             # Versions of the corpus share file names, so the key must follow the files themselves.
             key = hashlib.sha256()
             for name in names:

@@ -100,7 +100,9 @@ class RateWeighted(Aggregation):
         survives = jnp.append(jnp.cumprod(1 - mixing[::-1])[::-1], 1)
         shares = jnp.zeros_like(weights).at[order].set(mixing * survives[1:])
         mean = _mean_or(model, updates, shares)
-        mixed = jax.tree.map(lambda old, new: new + survives[0] * (old - new), model, mean)
+        mixed = jax.tree.map(
+            lambda old, new: new + survives[0].astype(new.dtype) * (old - new), model, mean
+        )
         return Merged(mixed, metrics={"mixing_clips": (self.kappa * weights > 1).sum()})
 
 

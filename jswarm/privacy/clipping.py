@@ -52,7 +52,7 @@ def clipped_sum(
     def layer_of(path: tuple) -> tuple:
         return (path[:-1] or path) if per_layer else ()
 
-    squares: dict[tuple, jax.Array] = defaultdict(lambda: jnp.zeros(len(losses)))
+    squares: dict[tuple, jax.Array] = defaultdict(lambda: jnp.zeros(len(losses), jnp.float32))
     for path, leaf in jax.tree.leaves_with_path(gradients):
         squares[layer_of(path)] += jnp.square(leaf.astype(jnp.float32)).sum(range(1, leaf.ndim))
     norms = jnp.sqrt(jnp.stack(list(squares.values())))
@@ -63,7 +63,7 @@ def clipped_sum(
     def total(path: tuple, leaf: jax.Array) -> jax.Array:
         axes = range(1, leaf.ndim)
         scaled = leaf * jnp.expand_dims(scales[layer_of(path)], axes)
-        return jnp.where(jnp.expand_dims(kept, axes), scaled, 0).sum(0)
+        return jnp.where(jnp.expand_dims(kept, axes), scaled, 0).sum(0).astype(leaf.dtype)
 
     return Clipped(
         jax.tree.map_with_path(total, gradients),
@@ -87,7 +87,9 @@ def noisy_mean(
     leaves, structure = jax.tree.flatten(total)
     deviation = noise_multiplier * clip_norm
     noisy = [
-        (leaf + deviation * jax.random.normal(leaf_key, leaf.shape)) / expected_size
+        jnp.asarray(
+            (leaf + deviation * jax.random.normal(leaf_key, leaf.shape)) / expected_size, leaf.dtype
+        )
         for leaf_key, leaf in zip(jax.random.split(key, len(leaves)), leaves, strict=True)
     ]
     return jax.tree.unflatten(structure, noisy)

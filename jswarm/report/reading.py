@@ -1,6 +1,9 @@
 """Reads a run's folder."""
 
+import itertools
 import json
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,7 +41,7 @@ def read_run(folder: Path) -> Tables:
     summary = _read_json(folder / "summary.json", ["status", "rounds", "time_s", "energy_j"])
     rounds = _read_csv(folder / "rounds.csv", _ROUND_COLUMNS, summary["rounds"])
     rows = summary["rounds"] * config["uavs"]
-    uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, usecols=_is_read)
+    uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, _is_read)
     partition = _read_csv(folder / "partition.csv", ["uav", "class_0"], config["uavs"])
     return Tables(config, summary, rounds, uavs, partition)
 
@@ -83,16 +86,35 @@ def _read_json(path: Path, keys: list[str]) -> dict[str, Any]:
     return content
 
 
-def _read_csv(path: Path, columns: list[str], rows: int, **options: Any) -> pd.DataFrame:
-    advice = "It must be as the run wrote it: plain commas, numbers and one header line."
+def _read_csv(
+    path: Path, columns: list[str], rows: int, wanted: Callable[[str], bool] = bool
+) -> pd.DataFrame:
+    """A table that starts with `columns[0]`, also after a spreadsheet has saved it its own way."""
     try:
-        frame = pd.read_csv(path, nrows=rows, dtype=float, index_col=False, **options)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
-        raise InputError(f"Cannot read {path}: {str(error)[:100].strip()}. {advice}") from error
-    if missing := [name for name in columns if name not in frame]:
-        raise InputError(f"{path} has no column {missing[0]}. {advice}")
+        with path.open(encoding="utf-8-sig") as file:
+            header = re.compile(rf'\s*"?{columns[0]}"?\s*?([,;\t])', re.IGNORECASE)
+            starts = enumerate(map(header.match, itertools.islice(file, 20)))
+            line, separator = next(((i, m[1]) for i, m in starts if m), (0, ","))
+        frame = pd.read_csv(
+            path,
+            sep=separator,
+            skiprows=line,
+            skipinitialspace=True,
+            index_col=False,
+            usecols=lambda name: wanted(_plain(name)),
+        )
+        frame = frame.rename(columns=_plain).dropna(how="all").reset_index(drop=True)[:rows]
+        if missing := [name for name in columns if name not in frame]:
+            raise ValueError(f"it has no column {missing[0]}")
+        frame = frame.astype(
+            {name: float for name in frame.columns if name in columns or _is_read(name)}
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
     if len(frame) < rows or not frame[columns[0]].is_monotonic_increasing:
-        raise InputError(f"{path} should have {rows:,} rows, in order of {columns[0]}. {advice}")
+        raise InputError(f"{path} should have {rows:,} rows, in order of {columns[0]}.")
     return frame
+
+
+def _plain(column: Any) -> str:
+    return str(column).strip().lower()

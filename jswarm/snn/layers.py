@@ -23,6 +23,13 @@ def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
 
 
+def _affine(layer: nn.Module, channels: int) -> tuple[jax.Array, jax.Array]:
+    return (
+        layer.param("scale", nn.initializers.ones, (channels,), jnp.float32),
+        layer.param("bias", nn.initializers.zeros, (channels,), jnp.float32),
+    )
+
+
 def _reporting(layer: nn.Module) -> bool:
     return layer.is_mutable_collection(COLLECTION) and not layer.is_initializing()
 
@@ -79,13 +86,12 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, train: bool) -> jax.Array:
         channels = x.shape[-1]
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        scale, bias = _affine(self, channels)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels, jnp.float32)
         running_var = self.variable("batch_stats", "var", jnp.ones, channels, jnp.float32)
         mean, var = running_mean.value, running_var.value
         if train:
-            count = jnp.maximum(mask.sum() * float(math.prod(x.shape[:-2])), 1)
+            count = jnp.maximum(mask.sum(dtype=x.dtype) * math.prod(x.shape[:-2]), 1)
             axes = range(x.ndim - 2)
             mean = jnp.where(mask[:, None], x.sum(axes), 0).sum(0) / count
             square = jnp.where(mask[:, None], jnp.square(x).sum(axes), 0).sum(0) / count
@@ -107,8 +113,7 @@ class GroupNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, channels = x.shape[-2:]
-        scale = self.param("scale", nn.initializers.ones, (channels,))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        scale, bias = _affine(self, channels)
         groups = math.gcd(self.groups, channels)
 
         def group_mean(values: jax.Array) -> jax.Array:
