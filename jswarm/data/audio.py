@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from jswarm.core.errors import InputError
-from jswarm.data.encoder import SAMPLE_RATE_HZ, encode_speech
+from jswarm.data.encoder import BANDS, SAMPLE_RATE_HZ, STEPS, encode_speech
 
 MAX_CLIP_BYTES = 2**26
 
@@ -50,13 +50,13 @@ def decode(name: object, content: bytes) -> np.ndarray:
 
 
 def encode_all(waveforms: Iterable[np.ndarray]) -> np.ndarray:
-    """`encode_speech` over a stream of at least one clip, a few at a time."""
-    waveforms, blocks = iter(waveforms), []
+    """`encode_speech` over a stream of clips, a few at a time."""
+    waveforms, spikes, count = iter(waveforms), bytearray(), 0
     # Each block is fetched a turn late, so that it is encoded while the next one is decoded.
-    pending, count = None, 0
+    pending = np.zeros(0, np.int8)
     while clips := list(itertools.islice(waveforms, _CLIPS_AT_ONCE)):
         encoded = encode_speech(np.stack(clips + clips[:1] * (_CLIPS_AT_ONCE - len(clips))))
-        if pending is not None:
-            blocks.append(np.array(pending))
-        pending, count = encoded, len(clips)
-    return np.concatenate([*blocks, np.asarray(pending)[:count]])
+        spikes += pending.tobytes()
+        pending, count = encoded, count + len(clips)
+    spikes += pending.tobytes()
+    return np.frombuffer(spikes, np.int8).reshape(-1, STEPS, BANDS)[:count]

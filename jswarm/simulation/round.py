@@ -8,10 +8,7 @@ import jax.numpy as jnp
 from jswarm.core import trees
 from jswarm.core.streams import stream
 from jswarm.data import Data
-from jswarm.federated import (
-    Scores,
-    evaluate,
-)
+from jswarm.federated import Scores, evaluate
 from jswarm.simulation import clients
 from jswarm.simulation.accounts import close_books, open_books
 from jswarm.simulation.exchange import exchange
@@ -24,10 +21,9 @@ from jswarm.snn import Variables
 @jax.jit
 def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
     """The swarm and the model before the first round."""
-    uavs = experiment.uavs
-    model = (
-        None if experiment.training.skip else experiment.init_model(stream(key, "weights"), data)
-    )
+    uavs, model = experiment.uavs, None
+    if not experiment.training.skip:
+        model = experiment.init_model(stream(key, "weights"), data)
     flight = experiment.mobility.init(stream(key, "placement"), uavs)
     return State(
         key=key,
@@ -92,14 +88,14 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
 
     # 6. Evaluate.
     test, validation = _score_if_due(experiment, data, after)
+    may_go_on = clients.within_budget(experiment, after.rounds_trained) & (size > 0)
     return after, Record(
         round=after.round,
         leader=outcome.leader,
         skipped=~outcome.aggregated.any(),
         finite=trees.all_finite((after.model, books.ledger, books.durations)),
         spent=(books.charge.spent | (size == 0)).all(),
-        exhausted=~(clients.within_budget(experiment, after.rounds_trained) & (size > 0)).any()
-        & experiment.private,
+        exhausted=~may_go_on.any() & experiment.private,
         durations=books.durations,
         ledger=books.ledger,
         uavs=UavRecord(
