@@ -28,8 +28,9 @@ class Tally(NamedTuple):
     clipped: jax.Array
 
 
-def batches_per_epoch(size: jax.Array, batch_size: int) -> jax.Array:
-    return (size + batch_size - 1) // batch_size
+def count_batches(size: jax.Array | int, batch_size: int) -> jax.Array:
+    """How many batches hold `size` items, if the last is padded."""
+    return jnp.asarray((size + batch_size - 1) // batch_size)
 
 
 def _fetch(
@@ -46,7 +47,7 @@ def draw_batch(
 ) -> Batch:
     """A client's batch for a step. Each epoch is a new shuffle, whose last batch is padded."""
     size = jnp.asarray(data.partition.size[uav])
-    epoch, index = jnp.divmod(step, jnp.maximum(batches_per_epoch(size, batch_size), 1))
+    epoch, index = jnp.divmod(step, jnp.maximum(count_batches(size, batch_size), 1))
     positions = index * batch_size + jnp.arange(batch_size)
     seed = jax.random.bits(stream(key, "order"), dtype=jnp.uint32)
     order = shuffled(seed, epoch, positions, size)

@@ -10,6 +10,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.data import Split, Transform
+from jswarm.federated.gradients import count_batches
 from jswarm.snn import Classifier, Loss, Variables
 
 
@@ -75,7 +76,7 @@ def measure(
     totals = jax.jit(totals)
     total_loss, members, rates = jax.lax.fori_loop(
         0,
-        (count + batch_size - 1) // batch_size,
+        count_batches(count, batch_size),
         lambda index, sums: jax.tree.map(jnp.add, sums, totals(index)),
         trees.zeros_like(jax.eval_shape(totals, 0)),
     )

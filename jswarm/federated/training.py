@@ -17,7 +17,7 @@ from jswarm.data import Data
 from jswarm.federated.gradients import (
     Tally,
     batch_gradient,
-    batches_per_epoch,
+    count_batches,
     draw_batch,
     private_gradient,
 )
@@ -81,7 +81,7 @@ def train_client(
         steps = privacy.calibrated().steps[uav]
     else:
         size = jnp.asarray(data.partition.size[uav])
-        steps = training.epochs * batches_per_epoch(size, training.batch_size)
+        steps = training.epochs * count_batches(size, training.batch_size)
     nothing = Tally(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
     start = variables, optimizer.init(variables["params"]), nothing
     variables, _, tally = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
@@ -114,4 +114,4 @@ def map_in_chunks(
         )
 
     empty = trees.zeros_like(jax.eval_shape(function, uavs[0], mask[0]), len(uavs))
-    return lax.fori_loop(0, (mask.sum() + chunk - 1) // chunk, run_chunk, empty)
+    return lax.fori_loop(0, count_batches(mask.sum(), chunk), run_chunk, empty)

@@ -133,14 +133,14 @@ class _Run:
         on_progress(Progress(self.totals, self.rounds, self.accuracy, None))
         finite = self._run_rounds(on_progress) if self._unfinished() else True
         self._save()
+        if not finite:
+            return self._summarize("diverged")
         scored = self.totals.rounds % self.experiment.evaluation.every == 0
-        if finite and not scored and self.state.model is not None:
+        if not scored and self.state.model is not None:
             # Only for the summary: a row with a score would differ from a longer run's.
             self._note_accuracy(score(self.experiment, self.data, self.state.model)[0].accuracy)
         ended_early = self.ending == "spent" or self.totals.rounds < self.rounds
-        return self._summarize(
-            "diverged" if not finite else str(self.ending) if ended_early else "finished"
-        )
+        return self._summarize(str(self.ending) if ended_early else "finished")
 
     def _unfinished(self) -> bool:
         return self.totals.rounds < self.rounds and not self.ending
