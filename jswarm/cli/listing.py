@@ -19,7 +19,7 @@ def listing(key: str | None = None) -> str:
             raise InputError(f"{key} is not a top-level key. {suggest(key, settings)}")
         return "\n".join(_lines(settings[key], "", "", set()))
     lines = ["Presets, for --config=NAME", ""]
-    lines += [f"  {name:<14}{presets.headline(path)}" for name, path in presets.presets().items()]
+    lines += [f"  {name:<15} {presets.headline(path)}" for name, path in presets.presets().items()]
     lines += ["", "Settings, for --config.KEY=VALUE, with their defaults"]
     shown: set[str] = set()
     for item in settings.values():
