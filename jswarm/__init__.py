@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from jswarm.core.component import replace as replace
     from jswarm.core.errors import InputError as InputError
     from jswarm.core.fields import field as field
+    from jswarm.report.collection import load as load
     from jswarm.runs.config import configure as configure
     from jswarm.runs.config import prepare as prepare
     from jswarm.runs.loop import train as train
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
     from jswarm.simulation import run as run
     from jswarm.simulation import score as score
     from jswarm.simulation import step as step
+    from jswarm.sweeps.axes import draws as draws
+    from jswarm.sweeps.axes import grid as grid
+    from jswarm.sweeps.axes import zipped as zipped
+    from jswarm.sweeps.launch import sweep as sweep
+    from jswarm.sweeps.ledger import status as status
 
 _HOMES = {
     "Experiment": "simulation",
@@ -27,14 +33,20 @@ _HOMES = {
     "calibrate": "simulation",
     "component": "core.component",
     "configure": "runs.config",
+    "draws": "sweeps.axes",
     "field": "core.fields",
+    "grid": "sweeps.axes",
     "init": "simulation",
+    "load": "report.collection",
     "prepare": "runs.config",
     "replace": "core.component",
     "run": "simulation",
     "score": "simulation",
+    "status": "sweeps.ledger",
     "step": "simulation",
+    "sweep": "sweeps.launch",
     "train": "runs.loop",
+    "zipped": "sweeps.axes",
 }
 _PACKAGES = ("data", "federated", "privacy", "simulation", "snn", "swarm")
 

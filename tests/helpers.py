@@ -7,10 +7,12 @@ import http.server
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 import jswarm
 from jswarm import federated, snn
@@ -79,9 +81,42 @@ def flags(settings):
 
 
 def start(*arguments, **options):
-    command = [sys.executable, "-m", "jswarm", *map(str, arguments)]
+    return python("-m", "jswarm", *arguments, **options)
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options)
+
+
+def finish(process, code=0):
+    """A process's output, once it has ended with that code."""
+    output, errors = process.communicate(timeout=400)
+    assert process.returncode == code, errors
+    return output
+
+
+def wait_until(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def sweep_tables(folder):
+    return {path.name: tables(path) for path in (folder / "points").iterdir()}
+
+
+def assert_close(folder, other):
+    """Two runs, or two sweeps, agree within rounding, which may flip a spike or two."""
+    ours, theirs = jswarm.load(folder), jswarm.load(other)
+    assert len(ours.rounds)
+    for a, b in ((ours.rounds, theirs.rounds), (ours.uavs, theirs.uavs)):
+        learnt = a.filter(regex="test_|loss|rate|acs|inference").columns
+        pd.testing.assert_frame_equal(a.drop(columns=learnt), b.drop(columns=learnt), rtol=1e-5)
+        pd.testing.assert_frame_equal(a[learnt], b[learnt], rtol=0.01, atol=1e-3)
 
 
 def tables(folder):

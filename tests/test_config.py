@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import jswarm
 from jswarm import snn, swarm
-from jswarm.runs import presets, schema
+from jswarm.core.keys import flatten
+from jswarm.runs import presets
 from jswarm.runs.config import Plan
 
 
@@ -70,7 +71,7 @@ def test_a_name_can_be_changed_in_place():
     ],
 )
 def test_text_is_read_as_the_fields_type(key, text, value):
-    assert schema.flatten(Plan.resolve("quickstart", {key: text}).settings())[key] == value
+    assert flatten(Plan.resolve("quickstart", {key: text}).settings())[key] == value
 
 
 @pytest.mark.parametrize(
@@ -106,9 +107,7 @@ def test_a_bad_setting_is_named(key, text, message):
         Plan.resolve("quickstart", {key: text})
 
 
-@given(
-    st.sampled_from(sorted(schema.flatten(Plan.resolve("shang").settings()))), st.text(max_size=6)
-)
+@given(st.sampled_from(sorted(flatten(Plan.resolve("shang").settings()))), st.text(max_size=6))
 @pytest.mark.parametrize("prefix", ["", "1", "-"])
 def test_any_text_is_taken_or_refused_by_its_key(prefix, key, text):
     try:

@@ -17,7 +17,7 @@ from jswarm import federated, privacy, snn, swarm
 from jswarm.cli.commands import execute
 from jswarm.core.streams import stream
 from jswarm.data import Data, Dataset, Iid, Partition, Split, distribute
-from jswarm.report import write_report
+from jswarm.report.page import write_report
 from jswarm.simulation.clients import invite
 from tests import helpers
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import jswarm
-from jswarm.report import write_report
+from jswarm.report.page import write_report
 from jswarm.report.wording import quantity
 from tests import helpers
 

@@ -14,7 +14,7 @@ import pytest
 
 import jswarm
 from jswarm.cli.commands import execute
-from jswarm.runs import loop
+from jswarm.runs import batch
 from tests import helpers
 
 # Small batteries, so that UAVs are away at the dock when the run is cut.
@@ -177,12 +177,12 @@ class Last(jswarm.swarm.Election):
 
 
 def test_memory_does_not_grow_with_the_rounds(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_RUNNING_PER_SAVING", 0)
+    monkeypatch.setattr(batch, "_RUNNING_PER_SAVING", 0)
     held = {}
 
     def note(progress):
         arrays = sum(array.nbytes for array in jax.live_arrays())
-        held[progress.totals.rounds] = arrays
+        held[progress.round] = arrays
 
     jswarm.train("quickstart", SETTINGS, tmp_path, note)
     assert held[50] <= held[5]

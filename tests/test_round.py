@@ -235,10 +235,11 @@ def test_the_round_lowers_for_accelerators(data, platform):
 
 def test_chunks_follow_an_accelerators_memory(monkeypatch):
     data = distribute(FashionMnistSample().load(), Iid(), 20)
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
 
     def chunk(gigabytes):
-        monkeypatch.setattr(memory, "device_bytes", lambda: gigabytes * 2**30)
+        monkeypatch.setattr(
+            memory.Device, "default", lambda: memory.Device(False, gigabytes * 2**30)
+        )
         return fit_to_device(jswarm.Experiment(), data).training.clients_per_chunk
 
     assert 1 <= chunk(1) < chunk(4) < chunk(80) == 20

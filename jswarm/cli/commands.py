@@ -15,39 +15,82 @@ Federated learning with spiking networks on UAV swarms.
   jswarm train [--config=PRESET|FILE.py] [--config.KEY=VALUE ...] [--workdir=DIR]
       Runs an experiment: the preset quickstart, unless told otherwise. The same command again
       resumes it, and more rounds extend it. Without --workdir, it writes under ./runs/.
+        --devices=N       Deal the clients over N devices, and not all
+        --distributed[=HOST:PORT,PROCESSES,INDEX]   Be one of several hosts
 
-  jswarm report DIR [--reference=DIR]
-      Writes DIR/report.html from a run's tables. A private run is compared with the reference,
-      which is the same run without privacy.
+  jswarm sweep --over=KEY=A,B,C [--over=seed=0..4 ...] [the flags of train]
+      Runs every combination, and any points from the config file's get_sweep(). The same command
+      again, or a wider one, runs only what is not done.
+        --dry_run         Show the points, compilations and memory, and run nothing
+        --batch=N         Points in one vmap; sized to the device unless set
+        --shard=clients   Deal each point's clients over the devices, and not the points
+        --workers=N       Start N processes, each with a GPU of its own
+        --slurm[=KEY=VALUE,...] [--jobs=N]   Submit a job array, with these options of sbatch
+
+  jswarm status DIR [--all]
+      Shows a sweep's points: done, diverged, running, failed and pending.
+
+  jswarm report DIR [--reference=DIR] [--target=ACCURACY]
+      Writes DIR/report.html. A private run is compared with the reference, the same run without
+      privacy. A sweep's methods are compared over seeds, with their cost to reach the target.
 
   jswarm list [KEY]
       Shows the presets, and every component with its settings; or only those under KEY.
 
-Flags may also come from --flagfile=FILE. Exit codes: 2 for input that cannot be used, 3 for a run
-that diverged, and 130 for Ctrl-C."""
+Flags may also come from --flagfile=FILE. Exit codes: 1 for a sweep with failed points, 2 for input
+that cannot be used, 3 for a run that diverged, and 130 for Ctrl-C."""
 
-BAD_INPUT, DIVERGED, INTERRUPTED = 2, 3, 130
+FAILED, BAD_INPUT, DIVERGED, INTERRUPTED = 1, 2, 3, 130
 
 
 def _train(arguments: Arguments) -> int:
     _at_most(0, arguments, "Choose a preset or a file with --config=...")
     from jswarm.cli.training import train_with_progress
 
-    # As with `python -m`, so that `module:Class` finds a file in the current folder.
-    sys.path.append(str(Path.cwd()))
     return 0 if train_with_progress(arguments) else DIVERGED
 
 
-def _report(arguments: Arguments) -> int:
-    _at_most(1, arguments, "Give one run's folder.")
-    folder = arguments.positional[0] if arguments.positional else arguments.flags["workdir"]
-    if not folder:
-        raise InputError("Give a run's folder: jswarm report DIR")
-    from jswarm.report import write_report
+def _sweep(arguments: Arguments) -> int:
+    _at_most(0, arguments, "Give each axis as --over=KEY=A,B, with no spaces.")
+    from jswarm.cli.sweeping import run_sweep
 
-    folders = filter(None, [folder, arguments.flags["reference"]])
-    print(write_report(*(Path(name).expanduser() for name in folders)))
+    return 0 if run_sweep(arguments) else FAILED
+
+
+def _status(arguments: Arguments) -> int:
+    folder = _folder(arguments, "status")
+    from jswarm.cli.standings import counts, listed, overview
+    from jswarm.sweeps.ledger import status
+
+    points = status(folder)
+    lines = [*listed(points), counts(points)] if arguments.switch("all") else overview(points)
+    print(*lines, sep="\n")
     return 0
+
+
+def _report(arguments: Arguments) -> int:
+    folder, target = _folder(arguments, "report"), arguments.number("target", float)
+    reference = arguments.text("reference")
+    is_run = any((folder / name).exists() for name in ("config.json", "rounds.csv"))
+    if (target is not None and is_run) or (reference and not is_run):
+        raise InputError("--reference is for one run, and --target for a sweep.")
+    if is_run:
+        from jswarm.report.page import write_report
+
+        print(write_report(folder, Path(reference).expanduser() if reference else None))
+    else:
+        from jswarm.report.comparison import write_comparison
+
+        print(write_comparison(folder, target))
+    return 0
+
+
+def _folder(arguments: Arguments, command: str) -> Path:
+    _at_most(1, arguments, "Give one folder.")
+    folder = arguments.positional[0] if arguments.positional else arguments.text("workdir")
+    if not folder:
+        raise InputError(f"Give a folder: jswarm {command} DIR")
+    return Path(folder).expanduser()
 
 
 def _list(arguments: Arguments) -> int:
@@ -63,9 +106,15 @@ def _at_most(count: int, arguments: Arguments, advice: str) -> None:
         raise InputError(f"Did not expect {arguments.positional[count]!r}. {advice}")
 
 
+_RUN_FLAGS = ["config", "workdir", "devices", "distributed"]
 _COMMANDS = {
-    "train": (_train, ["config", "workdir"]),
-    "report": (_report, ["workdir", "reference"]),
+    "train": (_train, _RUN_FLAGS),
+    "sweep": (
+        _sweep,
+        [*_RUN_FLAGS, "over", "dry_run", "batch", "shard", "workers", "slurm", "jobs"],
+    ),
+    "status": (_status, ["workdir", "all"]),
+    "report": (_report, ["workdir", "reference", "target"]),
     "list": (_list, []),
 }
 

@@ -21,7 +21,7 @@ def exit_at_once(code: int) -> None:
         while receiver.recv(1)[0] != signal.SIGINT:
             pass
         restore = _SHOW_CURSOR if os.isatty(2) else b""
-        os.write(2, restore + b"\njswarm: Interrupted. The same command resumes a run.\n")
+        os.write(2, restore + b"\njswarm: Interrupted. The same command resumes.\n")
         os._exit(code)
 
     signal.set_wakeup_fd(sender.fileno())

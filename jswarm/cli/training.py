@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +10,9 @@ import rich.console
 import rich.progress
 
 from jswarm.cli.arguments import Arguments
+from jswarm.cli.process import running
 from jswarm.report.wording import outcome
-from jswarm.runs import presets
+from jswarm.runs import hosts, presets
 from jswarm.runs.loop import Progress, train
 
 _SECONDS_BETWEEN_LINES = 1.0
@@ -20,9 +20,12 @@ _SECONDS_BETWEEN_LINES = 1.0
 
 def train_with_progress(arguments: Arguments) -> bool:
     """Runs the experiment. False if it diverged."""
-    config, workdir = arguments.flags["config"] or presets.DEFAULT, arguments.flags["workdir"]
-    with _notes(), _bar() if sys.stderr.isatty() else _lines() as show:
-        folder, summary = train(config, arguments.overrides, workdir, show)
+    config, workdir = arguments.text("config") or presets.DEFAULT, arguments.text("workdir")
+    devices = arguments.number("devices")
+    with running(arguments), _bar() if sys.stderr.isatty() else _lines() as show:
+        folder, summary = train(config, arguments.overrides, workdir, show, devices=devices)
+    if not hosts.is_writer():
+        return summary["status"] != "diverged"
     if summary["status"] == "diverged":
         print("jswarm:", *outcome(summary), file=sys.stderr)
         return False
@@ -33,12 +36,12 @@ def train_with_progress(arguments: Arguments) -> bool:
 
 
 def _describe(progress: Progress) -> str:
-    parts = [f"round {progress.totals.rounds}/{progress.rounds}"]
+    parts = [f"round {progress.round}/{progress.rounds}"]
     if progress.accuracy is not None:
         parts.append(f"accuracy {progress.accuracy:.1%}")
     if progress.seconds_left is not None:
         parts.append(f"{datetime.timedelta(seconds=round(progress.seconds_left))} left")
-    elif progress.totals.rounds < progress.rounds:
+    elif progress.round < progress.rounds:
         parts.append("starting")
     return ", ".join(parts)
 
@@ -50,7 +53,7 @@ def _bar() -> Iterator[Callable[[Progress], None]]:
     with rich.progress.Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("loading", total=None)
         yield lambda p: bar.update(
-            task, description=_describe(p), completed=p.totals.rounds, total=p.rounds
+            task, description=_describe(p), completed=p.round, total=p.rounds
         )
 
 
@@ -61,28 +64,8 @@ def _lines() -> Iterator[Callable[[Progress], None]]:
 
     def show(progress: Progress) -> None:
         nonlocal next_line
-        if time.monotonic() >= next_line or progress.totals.rounds == progress.rounds:
+        if time.monotonic() >= next_line or progress.round == progress.rounds:
             print(_describe(progress), file=sys.stderr, flush=True)
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     yield show
-
-
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, since the progress bar replaces it to print above itself.
-        print(record.getMessage(), file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def _notes() -> Iterator[None]:
-    """Shows what the library logs."""
-    logger, handler = logging.getLogger("jswarm"), _Notes()
-    # JAX logs a host rule's traceback before raising it, and the message alone is wanted.
-    logging.getLogger("jax._src.callback").setLevel(logging.CRITICAL)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A setting, file or folder cannot be used. The message names it and says why."""
 
 
+class WriteError(InputError):
+    """A file cannot be written, as on a full disk. That ends a whole sweep, and not one point."""
+
+
 def suggest(name: object, valid: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest valid one, then all of them."""
     names = sorted(valid)

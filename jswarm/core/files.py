@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from jswarm.core.errors import InputError
+from jswarm.core.errors import WriteError
 
 PARTIAL = ".*.partial"
 """Matches the unfinished files that a killed process leaves behind."""
@@ -24,7 +24,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()

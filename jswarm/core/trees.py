@@ -2,10 +2,12 @@
 
 import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 PyTree = Any
 T = TypeVar("T")
@@ -40,9 +42,46 @@ def all_finite(tree: PyTree) -> jax.Array:
 
 def count_bytes(tree: PyTree) -> int:
     """The size of a tree of arrays, or of their shapes."""
-    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in arrays)
 
 
 def zeros_like(shapes: T, *leading: int) -> T:
     """Zeros in the shape of each leaf, with extra leading axes if given."""
     return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape), leaf.dtype), shapes)
+
+
+def index(tree: T, where: Any) -> T:
+    """`leaf[where]` for each leaf."""
+    return jax.tree.map(lambda leaf: leaf[where], tree)
+
+
+def stack(rows: Sequence[T]) -> T:
+    """Trees on the host, as one whose leaves have a row for each."""
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+
+
+def map_rows(function: Callable[..., T], *rows: PyTree) -> T:
+    """`vmap(function)(*rows)`; but one row is run plainly, since batched kernels are slower."""
+    if len(jax.tree.leaves(rows)[0]) > 1:
+        return jax.vmap(function)(*rows)
+    return index(function(*index(rows, 0)), None)
+
+
+def unwrap_keys(tree: T) -> T:
+    """A tree with each random key as its raw bits, which NumPy can hold."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
+
+
+def wrap_keys(tree: T, like: T) -> T:
+    """Undoes `unwrap_keys`, given a tree with keys in the same places."""
+    return jax.tree.map(lambda x, y: jax.random.wrap_key_data(x) if _is_key(y) else x, tree, like)
+
+
+def to_host(tree: T) -> T:
+    """A tree of NumPy arrays, in the types that the device would use, with keys unwrapped."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), unwrap_keys(tree))
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

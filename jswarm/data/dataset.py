@@ -98,7 +98,9 @@ class Partition(NamedTuple):
         tally = np.bincount(cells, minlength=(uavs + 1) * dataset.classes)
         counts = tally.reshape(uavs + 1, dataset.classes)[:uavs]
         size = counts.sum(1)
-        arrays = np.argsort(owners, kind="stable"), size.cumsum() - size, size, counts
+        # NumPy sorts narrow integers by radix, several times faster.
+        order = np.argsort(owners.astype(np.min_scalar_type(uavs)), kind="stable")
+        arrays = order, size.cumsum() - size, size, counts
         return cls(*(np.asarray(array, np.int32) for array in arrays))
 
 

@@ -127,8 +127,13 @@ class ClassImbalance(_Capped):
 PARTITIONS = {"iid": Iid, "dirichlet": Dirichlet, "class_imbalance": ClassImbalance}
 
 
-def distribute(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Data:
-    """Deals a data set out to `uavs`, and puts it on the device."""
+def deal(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Partition:
+    """Who holds which training examples."""
     labels = np.asarray(dataset.train.labels)
     owners = partitioner.assign(host_stream(seed, "partition"), labels, dataset.classes, uavs)
-    return jax.device_put(Data(dataset, Partition.from_owners(owners, dataset, uavs)))
+    return Partition.from_owners(owners, dataset, uavs)
+
+
+def distribute(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Data:
+    """Deals a data set out to `uavs`, and puts it on the device."""
+    return jax.device_put(Data(dataset, deal(dataset, partitioner, uavs, seed)))

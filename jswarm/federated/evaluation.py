@@ -8,6 +8,7 @@ from jax import lax
 
 from jswarm.core.component import component
 from jswarm.core.fields import field
+from jswarm.core.sharding import across_devices
 from jswarm.data import Split, Transform
 from jswarm.snn import Activity, Classifier, Loss, Variables, predict
 from jswarm.snn.activity import AC_J, MAC_J
@@ -56,7 +57,7 @@ def evaluate(
         )
         return jax.tree.map(lambda x: jnp.where(fresh, x, 0).sum(dtype=jnp.float32), each)
 
-    batches = lax.map(totals, jnp.arange(0, examples, size))
+    batches = across_devices(lambda firsts: lax.map(totals, firsts), jnp.arange(0, examples, size))
     # Behind the barrier it stays a division, so that 750 of 1,000 is exactly 0.75.
     count = lax.optimization_barrier(jnp.float32(examples))
     return jax.tree.map(lambda total: total.sum() / count, batches)

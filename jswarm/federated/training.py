@@ -102,15 +102,11 @@ def map_in_chunks(
     def run_chunk(index: jax.Array, results: T) -> T:
         # A last chunk that would overhang is moved back, and repeats some clients.
         start = jnp.minimum(index * chunk, len(uavs) - chunk)
-        if chunk == 1:  # Even a vmap of one leads XLA to slower, batched kernels.
-            rows = jax.tree.map(lambda leaf: leaf[None], function(uavs[start], mask[start]))
-        else:
-            window = [lax.dynamic_slice_in_dim(x, start, chunk) for x in (uavs, mask)]
-            rows = jax.vmap(function)(*window)
+        window = [lax.dynamic_slice_in_dim(x, start, chunk) for x in (uavs, mask)]
         return jax.tree.map(
             lambda all_rows, new: lax.dynamic_update_slice_in_dim(all_rows, new, start, 0),
             results,
-            rows,
+            trees.map_rows(function, *window),
         )
 
     empty = trees.zeros_like(jax.eval_shape(function, uavs[0], mask[0]), len(uavs))

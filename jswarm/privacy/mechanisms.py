@@ -70,12 +70,7 @@ class DpSgd(Privacy):
         """A copy with a schedule under which each client spends its budget in `rounds` rounds."""
         sizes, rounds = np.asarray(sizes, np.int64), min(self.max_rounds or rounds, rounds)
         rates = np.minimum(batch_size / np.maximum(sizes, 1), 1).astype(np.float32)
-        steps = epochs * -(-sizes // batch_size)
-        if steps.max() * rounds > _MAX_STEPS:
-            raise InputError(
-                f"planned_rounds makes {steps.max() * rounds:,} private steps for one client, and "
-                f"the limit is {_MAX_STEPS:,}."
-            )
+        steps = self.local_steps(sizes, batch_size, epochs, rounds)
         target, delta = self._budget()
         count_noise = None
         if release_counts:
@@ -95,6 +90,19 @@ class DpSgd(Privacy):
             budget=jnp.asarray(np.float32([self.epsilon, self.delta])),
         )
         return dataclasses.replace(self, schedule=schedule)
+
+    def local_steps(
+        self, sizes: np.ndarray, batch_size: int, epochs: int, rounds: int
+    ) -> np.ndarray:
+        """Each client's steps in a round. Too many to account for in `rounds` are refused."""
+        sizes, rounds = np.asarray(sizes, np.int64), min(self.max_rounds or rounds, rounds)
+        steps = epochs * -(-sizes // batch_size)
+        if steps.max() * rounds > _MAX_STEPS:
+            raise InputError(
+                f"planned_rounds makes {steps.max() * rounds:,} private steps for one client, and "
+                f"the limit is {_MAX_STEPS:,}."
+            )
+        return steps
 
     def spent(self, rounds_trained: np.ndarray | jax.Array) -> np.ndarray:
         """Each client's epsilon after that many rounds of training, `[K]`. It runs on the host."""

@@ -17,7 +17,7 @@ from jswarm.report.wording import quantity
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 
-_STYLE: Any = {
+STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -35,17 +35,23 @@ def chart(columns: int) -> Callable[[Callable[..., None]], Callable[..., str]]:
     def decorate(draw: Callable[..., None]) -> Callable[..., str]:
         @functools.wraps(draw)
         def render(*inputs: Any) -> str:
-            with matplotlib.rc_context(_STYLE | {"svg.hashsalt": draw.__name__}):
+            with matplotlib.rc_context(STYLE | {"svg.hashsalt": draw.__name__}):
                 figure = Figure(figsize=(9.6, 2.9), layout="constrained")
                 draw(*inputs, *figure.subplots(1, columns, squeeze=False)[0])
-                text = io.StringIO()
-                blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-                figure.savefig(text, format="svg", metadata=blank)
-            return "<svg" + text.getvalue().partition("<svg")[2]
+                return svg(figure)
 
         return render
 
     return decorate
+
+
+def svg(figure: Figure) -> str:
+    """A figure as an element of a page."""
+    text = io.StringIO()
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    return "<svg" + text.getvalue().partition("<svg")[2]
 
 
 def by_round(axes: Axes, label: str) -> None:

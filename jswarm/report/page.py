@@ -32,14 +32,9 @@ def write_report(folder: Path, reference: Path | None = None) -> Path:
         charts["accuracy"] = figures.accuracy
         if "firing_rate" in scored:
             charts["firing_rates"] = figures.firing_rates
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jswarm.report", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     last: dict[Any, Any] | None = scored.iloc[-1].to_dict() if len(scored) else None
-    page = environment.get_template("page.html").render(
+    page = render(
+        "page.html",
         name=folder.resolve().name,
         outcome=outcome(run.summary),
         summary=run.summary,
@@ -52,3 +47,13 @@ def write_report(folder: Path, reference: Path | None = None) -> Path:
     )
     write_text(folder / "report.html", page)
     return folder / "report.html"
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jswarm.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(**values)

@@ -1,18 +1,23 @@
 """Reads a run's folder."""
 
-import itertools
 import json
-import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from jswarm.core.errors import InputError
+from jswarm.core.keys import flatten
+from jswarm.report.csv_files import read_tables
 
 TWIN_FOLDER = "non_private"
 """Where, inside a private run's folder, its paired run is kept."""
+
+ERROR_FILE = "error.txt"
+"""Why a point of a sweep failed. It goes when the point is next run."""
+
+FREE_KEYS = ("rounds", "paired", "data.path", "data.url")
+"""Keys that may change when a run is resumed. The data is known by its contents instead."""
 
 ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_j", "broadcast_j"]
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]
@@ -35,14 +40,14 @@ def read_run(folder: Path) -> Tables:
     """The rounds that a run's summary covers, also while the run goes on."""
     if not (folder / "rounds.csv").is_file():
         raise InputError(f"{folder} holds no rounds.csv: give the folder of a run that has begun.")
-    config = _read_json(
+    config = read_json(
         folder / "config.json", ["uavs", "election", "battery", "privacy", "selection"]
     )
-    summary = _read_json(folder / "summary.json", ["status", "rounds", "time_s", "energy_j"])
-    rounds = _read_csv(folder / "rounds.csv", _ROUND_COLUMNS, summary["rounds"])
+    summary = read_json(folder / "summary.json", ["status", "rounds", "time_s", "energy_j"])
+    rounds = read_tables({folder / "rounds.csv": summary["rounds"]}, _ROUND_COLUMNS)
     rows = summary["rounds"] * config["uavs"]
-    uavs = _read_csv(folder / "uavs.csv", _UAV_COLUMNS, rows, _is_read)
-    partition = _read_csv(folder / "partition.csv", ["uav", "class_0"], config["uavs"])
+    uavs = read_tables({folder / "uavs.csv": rows}, _UAV_COLUMNS, _is_read)
+    partition = read_tables({folder / "partition.csv": config["uavs"]}, ["uav", "class_0"])
     return Tables(config, summary, rounds, uavs, partition)
 
 
@@ -64,10 +69,10 @@ def read_twin(folder: Path, run: Tables, reference: Path | None) -> Tables | Non
 
 def _compared(config: dict[str, Any]) -> dict[str, Any]:
     """A config as dotted keys, less those in which twins may differ."""
-    flat: dict[Any, Any] = pd.json_normalize(config).iloc[0].to_dict()
+    flat = flatten(config)
     if flat.get("rates.source") == "auto":
         flat["rates.source"] = "raw" if flat["privacy.name"] == "none" else "public"
-    free = "privacy.", "rounds", "planned_rounds", "paired", "data.path", "data.url"
+    free = "privacy.", "planned_rounds", *FREE_KEYS
     return {key: value for key, value in flat.items() if not key.startswith(free)}
 
 
@@ -76,7 +81,7 @@ def _is_read(column: str) -> bool:
     return column in _UAV_COLUMNS or column.startswith(optional)
 
 
-def _read_json(path: Path, keys: list[str]) -> dict[str, Any]:
+def read_json(path: Path, keys: list[str]) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
@@ -84,37 +89,3 @@ def _read_json(path: Path, keys: list[str]) -> dict[str, Any]:
     if not isinstance(content, dict) or not all(key in content for key in keys):
         raise InputError(f"{path} is not as a run writes it: it needs {', '.join(keys)}.")
     return content
-
-
-def _read_csv(
-    path: Path, columns: list[str], rows: int, wanted: Callable[[str], bool] = bool
-) -> pd.DataFrame:
-    """A table that starts with `columns[0]`, also after a spreadsheet has saved it its own way."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            header = re.compile(rf'\s*"?{columns[0]}"?\s*?([,;\t])', re.IGNORECASE)
-            starts = enumerate(map(header.match, itertools.islice(file, 20)))
-            line, separator = next(((i, m[1]) for i, m in starts if m), (0, ","))
-        frame = pd.read_csv(
-            path,
-            sep=separator,
-            skiprows=line,
-            skipinitialspace=True,
-            index_col=False,
-            usecols=lambda name: wanted(_plain(name)),
-        )
-        frame = frame.rename(columns=_plain).dropna(how="all").reset_index(drop=True)[:rows]
-        if missing := [name for name in columns if name not in frame]:
-            raise ValueError(f"it has no column {missing[0]}")
-        frame = frame.astype(
-            {name: float for name in frame.columns if name in columns or _is_read(name)}
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    if len(frame) < rows or not frame[columns[0]].is_monotonic_increasing:
-        raise InputError(f"{path} should have {rows:,} rows, in order of {columns[0]}.")
-    return frame
-
-
-def _plain(column: Any) -> str:
-    return str(column).strip().lower()

@@ -1,6 +1,7 @@
 """A run's results in words, for the terminal and the page alike."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 _PREFIXES = dict(zip(range(-5, 5), ("f", "p", "n", "µ", "m", "", "k", "M", "G", "T"), strict=True))
@@ -53,3 +54,8 @@ def outcome(summary: dict[str, Any]) -> list[str]:
 
 def _rounded_up(epsilon: float) -> str:
     return f"{math.ceil(epsilon * 1000) / 1000:g}"
+
+
+def describe(values: Mapping[str, Any]) -> str:
+    """A point as a user would type it."""
+    return " ".join(f"{key}={value}" for key, value in values.items()) or "(the config itself)"

@@ -30,8 +30,10 @@ class Budget:
             self.stored = jax.tree.map(lambda x: x.tolist(), self._privacy.calibrated()._asdict())
 
     def spent(self, rounds_trained: jax.Array) -> dict[str, np.ndarray]:
-        """Each UAV's epsilon, under the name of its column."""
-        return {self._name: self._privacy.spent(rounds_trained)} if self._privacy else {}
+        """Each UAV's epsilon after each round, `[rounds, K]`, under the name of its column."""
+        if not self._privacy:
+            return {}
+        return {self._name: np.stack([self._privacy.spent(row) for row in rounds_trained])}
 
     def summary(self, rounds_trained: jax.Array) -> dict[str, float]:
         """The run's epsilon, which is the largest, and its delta."""

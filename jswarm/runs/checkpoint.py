@@ -21,24 +21,19 @@ class Checkpoint(NamedTuple):
     arrays: dict[str, np.ndarray]
 
     def restore(self, template: State) -> State:
-        """The stored state, given one of the same shapes."""
+        """The stored state, given one of the same shapes, with its keys unwrapped."""
 
-        def leaf(path: tuple[Any, ...], like: jax.Array) -> jax.Array:
+        def leaf(path: tuple[Any, ...], like: jax.Array) -> np.ndarray:
             stored = self.arrays.get(_name(path))
-            if stored is not None and _is_key(like):
-                return jax.random.wrap_key_data(jax.device_put(stored))
             if stored is None or stored.shape != like.shape:
                 raise InputError(f"{self.path} has no {_name(path)} of shape {like.shape}.")
-            return jax.device_put(stored.astype(like.dtype))
+            return stored.astype(like.dtype)
 
         return jax.tree.map_with_path(leaf, template)
 
 
 def save(path: Path, state: State, header: dict[str, Any]) -> None:
-    arrays: dict[str, Any] = {
-        _name(where): jax.random.key_data(leaf) if _is_key(leaf) else leaf
-        for where, leaf in jax.tree.leaves_with_path(state)
-    }
+    arrays: dict[str, Any] = {_name(where): x for where, x in jax.tree.leaves_with_path(state)}
     with atomic_write(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays)
 
@@ -57,7 +52,3 @@ def load(path: Path) -> Checkpoint:
 
 def _name(path: tuple[Any, ...]) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _is_key(leaf: jax.Array) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

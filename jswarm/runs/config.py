@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+import jax
 from ml_collections import ConfigDict
 
 from jswarm.core.component import component, replace
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field, settings_of
-from jswarm.data import Data, FashionMnistSample, Source, distribute
-from jswarm.data.partitions import PARTITIONS, Iid, Partitioner
+from jswarm.core.keys import Settings, nest
+from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Source
+from jswarm.data.partitions import PARTITIONS, Iid, Partitioner, deal
 from jswarm.data.sources import SOURCES
 from jswarm.runs import presets, schema
 from jswarm.simulation import Experiment, calibrate, disclosure, fit_to_device
@@ -39,11 +41,18 @@ class Plan(NamedTuple):
     @classmethod
     def resolve(cls, config: Config, overrides: Mapping[str, Any] | None = None) -> "Plan":
         """Applies a config to the defaults, and then the overrides."""
-        settings = schema.nest(presets.read(config) if isinstance(config, str | Path) else config)
+        return cls.read(config).overridden(overrides or {})
+
+    @classmethod
+    def read(cls, config: Config) -> "Plan":
+        """The first half of `resolve`, which the points of a sweep share."""
+        settings = nest(presets.read(config) if isinstance(config, str | Path) else config)
         for part in (Setup, Experiment):
             settings = schema.drop_leftovers(part, settings)
-        plan = cls(Setup(), Experiment())._update(settings)._update(schema.nest(overrides or {}))
-        return plan._with_public_split()
+        return cls(Setup(), Experiment())._update(settings)
+
+    def overridden(self, overrides: Mapping[str, Any]) -> "Plan":
+        return self._update(nest(overrides))._with_public_split()
 
     def with_horizon(self, planned_rounds: int) -> "Plan":
         """The plan with `planned_rounds` filled in, unless it is set."""
@@ -55,20 +64,31 @@ class Plan(NamedTuple):
             )
         return self._update({"planned_rounds": planned_rounds})
 
+    def resumed(self, rounds_done: int, planned_rounds: int | None, folder: Path) -> "Plan":
+        """The plan for a run that may have begun in `folder`, with the horizon that it had then."""
+        rounds = self.setup.rounds
+        if rounds_done > rounds:
+            raise InputError(
+                f"rounds is {rounds}, but {folder} already holds {rounds_done}. "
+                "Ask for at least as many, or choose another --workdir."
+            )
+        plan = self.with_horizon(planned_rounds or rounds)
+        if planned_rounds not in (None, plan.experiment.planned_rounds):
+            raise InputError(f"planned_rounds was {planned_rounds} in {folder}.")
+        return plan
+
     def without_privacy(self) -> "Plan":
         """The twin of a private run: the same in all else, down to where rates are measured."""
         source = "raw" if self.experiment.rates.source == "raw" else "public"
         return self._update({"privacy": "none", "paired": False, "rates": {"source": source}})
 
-    def settings(self, defaults: bool = True) -> schema.Settings:
+    def settings(self, defaults: bool = True) -> Settings:
         """The config as nested JSON values; without `defaults`, only those that differ."""
         return schema.describe(self.setup, defaults) | schema.describe(self.experiment, defaults)
 
-    def load(self) -> tuple[Experiment, Data]:
-        """Reads the data, deals it out, and fits the experiment to the device."""
-        setup = self.setup
-        data = distribute(setup.data.load(), setup.partition, self.experiment.uavs, setup.seed)
-        return fit_to_device(self.experiment, data), data
+    def deal(self, dataset: Dataset) -> Partition:
+        """Who holds which of the examples."""
+        return deal(dataset, self.setup.partition, self.experiment.uavs, self.setup.seed)
 
     def _with_public_split(self) -> "Plan":
         """Sets training examples aside as public, if some are needed and the data has none."""
@@ -81,7 +101,7 @@ class Plan(NamedTuple):
             return self._replace(setup=replace(self.setup, {"data.validation": examples}))
         return self
 
-    def _update(self, settings: schema.Settings) -> "Plan":
+    def _update(self, settings: Settings) -> "Plan":
         on_host, valid = settings_of(Setup), [*settings_of(Setup), *settings_of(Experiment)]
         for key in settings:
             if key not in valid:
@@ -106,5 +126,6 @@ def configure(
 def prepare(config: Config = presets.DEFAULT) -> tuple[Experiment, Data]:
     """Validates a config, deals out its data and calibrates its noise, for `init` and `step`."""
     plan = Plan.resolve(config)
-    experiment, data = plan.with_horizon(plan.setup.rounds).load()
-    return calibrate(experiment, data), data
+    experiment, dataset = plan.with_horizon(plan.setup.rounds).experiment, plan.setup.data.load()
+    data = jax.device_put(Data(dataset, plan.deal(dataset)))
+    return calibrate(fit_to_device(experiment, data), data), data

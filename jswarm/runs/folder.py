@@ -12,13 +12,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
 
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, atomic_write, write_text
-from jswarm.runs import checkpoint, schema
+from jswarm.core.keys import Settings, flatten
+from jswarm.report.reading import ERROR_FILE
+from jswarm.runs import checkpoint, hosts
 from jswarm.runs.identity import Identity, differences
+from jswarm.runs.locks import locked
 from jswarm.simulation import State
 
 _RESULTS = ("rounds.csv", "uavs.csv", "summary.json", "report.html")
@@ -26,9 +28,12 @@ _BLOCK_BYTES = 2**22
 
 
 class RunFolder:
-    """The files of one run, for the process that holds its lock."""
+    """The files of one run, for the process that holds its lock.
 
-    def __init__(self, path: Path, settings: schema.Settings, identity: Identity) -> None:
+    Under `jax.distributed`, the others get a copy of it, which writes nothing.
+    """
+
+    def __init__(self, path: Path, settings: Settings, identity: Identity) -> None:
         self.path, self._identity = path, identity
         stored = path / "checkpoint.npz"
         self.checkpoint = checkpoint.load(stored) if stored.exists() else None
@@ -39,34 +44,32 @@ class RunFolder:
             self._tables = self.checkpoint.header["tables"]
         for name in self._tables:
             self._check_table(name)
+        for leftover in [*path.glob(PARTIAL), path / ERROR_FILE]:
+            leftover.unlink(missing_ok=True)
 
     @classmethod
     @contextlib.contextmanager
-    def open(
-        cls, path: Path, settings: schema.Settings, identity: Identity
-    ) -> Iterator["RunFolder"]:
+    def open(cls, path: Path, settings: Settings, identity: Identity) -> Iterator["RunFolder"]:
         """Locks a folder that is new or holds this same run. The lock dies with the process."""
-        lock = filelock.FileLock(path / ".lock", blocking=False)
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another process is running in {path}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot write to the folder {path}: {error.strerror}.") from error
-        try:
-            folder = cls(path, settings, identity)
-            for leftover in path.glob(PARTIAL):
-                leftover.unlink(missing_ok=True)
-            yield folder
-        finally:
-            lock.release()
+        with contextlib.ExitStack() as stack:
+
+            def acquire() -> RunFolder:
+                stack.enter_context(locked(path))
+                return cls(path, settings, identity)
+
+            yield hosts.from_writer(acquire)
+
+    def write_text(self, name: str, text: str) -> None:
+        if hosts.is_writer():
+            write_text(self.path / name, text)
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
-        write_text(self.path / name, json.dumps(content, indent=2, allow_nan=False) + "\n")
+        self.write_text(name, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
     def commit(self, state: State, rows: dict[str, pd.DataFrame], header: dict[str, Any]) -> None:
         """Adds rows to the tables, and then makes `state` the point to resume from."""
+        if not hosts.is_writer():
+            return
         tables = self._tables | {name: self._extend(name, frame) for name, frame in rows.items()}
         header = header | {"identity": self._identity, "tables": tables}
         checkpoint.save(self.path / "checkpoint.npz", state, header)
@@ -99,7 +102,7 @@ class RunFolder:
                 "cannot go on from it. Put it back, or choose another --workdir."
             )
 
-    def _check_same_run(self, settings: schema.Settings) -> None:
+    def _check_same_run(self, settings: Settings) -> None:
         config = self.path / "config.json"
         if self.checkpoint:
             changed = differences(self.checkpoint.header["identity"], self._identity)
@@ -109,10 +112,10 @@ class RunFolder:
             )
         elif config.exists():
             try:
-                stored = schema.flatten(json.loads(config.read_bytes()))
+                stored = flatten(json.loads(config.read_bytes()))
             except (OSError, ValueError, AttributeError):
                 raise InputError(f"{config} is not a run's. Choose another --workdir.") from None
-            changed = differences(stored, schema.flatten(settings))
+            changed = differences(stored, flatten(settings))
         else:
             changed = []
         if changed:

@@ -5,33 +5,31 @@ import inspect
 import json
 from typing import Any
 
-from jswarm.data import Data
+from jswarm.core.keys import flatten
+from jswarm.report.reading import FREE_KEYS
 from jswarm.runs import schema
 from jswarm.runs.config import Plan
 
 Identity = dict[str, Any]
 
-FREE_KEYS = ("rounds", "paired", "data.path", "data.url")
-"""Keys that may change when a run is resumed. The data is known by its contents instead."""
 
-
-def identify(plan: Plan, data: Data) -> Identity:
-    """The settings that differ from the defaults, the data, and the user's own code.
+def identify(plan: Plan, fingerprint: str) -> Identity:
+    """The settings that differ from the defaults, the data's fingerprint, and the user's own code.
 
     Defaults are left out so that a setting added in a later release changes no identity.
     """
-    settings = schema.flatten(plan.settings(defaults=False))
+    settings = flatten(plan.settings(defaults=False))
     identity = {key: value for key, value in settings.items() if key not in FREE_KEYS}
-    identity["the data's contents"] = data.dataset.fingerprint()
+    identity["the data's contents"] = fingerprint
     for part in plan:
         for cls in schema.outside_classes(part):
             identity[f"the source of {cls.__qualname__}"] = _hash(_source(cls))
     return identity
 
 
-def short_hash(identity: Identity) -> str:
-    """Ten characters for a folder's name."""
-    return _hash(json.dumps(identity, sort_keys=True))[:10]
+def short_hash(identity: Identity, length: int = 10) -> str:
+    """Some characters for a folder's name."""
+    return _hash(json.dumps(identity, sort_keys=True))[:length]
 
 
 def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:

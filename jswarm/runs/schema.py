@@ -12,9 +12,9 @@ import numpy as np
 
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import Field, PerUav, Widths, settings_of
+from jswarm.core.keys import Settings
 
 T = TypeVar("T")
-Settings = dict[str, Any]
 
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -22,34 +22,6 @@ _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 def is_section(item: Field) -> bool:
     """Whether a field holds a component, and so has keys below it."""
     return item.choices is not None or dataclasses.is_dataclass(item.kind)
-
-
-def nest(settings: Mapping[str, Any]) -> Settings:
-    """Settings with each dotted key turned into nested ones."""
-    nested: Settings = {}
-    for key, value in flatten(settings).items():
-        *path, last = key.split(".")
-        node = nested
-        for name in path:
-            if not isinstance(node.setdefault(name, {}), dict):
-                node[name] = {"name": node[name]}
-            node = node[name]
-        if isinstance(node.get(last), dict):
-            node[last]["name"] = value
-        else:
-            node[last] = value
-    return nested
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Settings:
-    """Nested settings as dotted keys."""
-    flat: Settings = {}
-    for key, value in settings.items():
-        if hasattr(value, "items"):  # A ConfigDict is no Mapping.
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def update(instance: T, settings: Settings, prefix: str = "") -> T:
@@ -76,9 +48,15 @@ def _build(cls: type[T], values: Settings, settings: Settings, prefix: str) -> T
         raise InputError(f"{prefix}{error}") from None
 
 
-def unknown_key(name: str, valid: list[str], prefix: str = "") -> InputError:
+class UnknownKeyError(InputError):
+    key: str
+
+
+def unknown_key(name: str, valid: list[str], prefix: str = "") -> UnknownKeyError:
     hint = suggest(name, valid) if valid else f"This {prefix[:-1]} has no settings."
-    return InputError(f"{prefix}{name} is not a setting. {hint}")
+    error = UnknownKeyError(f"{prefix}{name} is not a setting. {hint}")
+    error.key = prefix + name
+    return error
 
 
 def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:

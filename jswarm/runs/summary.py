@@ -1,5 +1,6 @@
 """`summary.json`: where a run stands, and what it ran on."""
 
+import functools
 import importlib.metadata
 import platform
 from typing import Any
@@ -9,6 +10,7 @@ import jax
 from jswarm.runs.tables import Totals
 
 
+@functools.cache
 def environment() -> dict[str, Any]:
     """The versions and the device in use."""
     versions = {

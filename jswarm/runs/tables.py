@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
 from jswarm.data import Partition
-from jswarm.simulation import Record
+
+Columns = dict[str, Any]
 
 
 class Totals(NamedTuple):
@@ -19,56 +19,47 @@ class Totals(NamedTuple):
     energy_j: float = 0.0
     available_s: float = 0.0  # time weighted by the share of the swarm available
 
-    def add(self, record: Record) -> "Totals":
-        duration_s, energy_j = _increments(record)
-        return Totals(
-            self.rounds + 1,
-            self.skipped + int(record.skipped),
-            self.time_s + duration_s,
-            self.energy_j + energy_j,
-            self.available_s + duration_s * float(np.mean(record.uavs.available)),
-        )
 
-
-def _increments(record: Record) -> tuple[float, float]:
-    duration_s = np.sum(record.durations, dtype=np.float64)
-    return float(duration_s), float(np.sum(record.ledger, dtype=np.float64))
-
-
-def partition_csv(partition: Partition, extra: dict[str, np.ndarray]) -> str:
+def partition_csv(partition: Partition, extra: Columns) -> str:
     """How many examples of each class each UAV holds, and any `extra` columns."""
-    frame = pd.DataFrame(np.asarray(partition.class_counts)).add_prefix("class_")
-    frame.insert(0, "examples", np.asarray(partition.size))
-    return frame.assign(**extra).to_csv(index_label="uav", lineterminator="\n")
+    columns = {"uav": np.arange(len(partition.size)), "examples": partition.size}
+    columns |= {f"class_{i}": counts for i, counts in enumerate(partition.class_counts.T)}
+    return _frame(columns | extra).to_csv(index=False, lineterminator="\n")
 
 
-class Round(NamedTuple):
-    """A finished round, with what the host adds to its record."""
-
-    record: Record
-    totals: Totals  # at its end
-    epsilons: dict[str, np.ndarray]  # by column, `[K]` each
-
-
-def tabulate(rounds: list[Round]) -> dict[str, pd.DataFrame]:
-    """The rows of each file for some rounds."""
-    parts = [(item.record, item.epsilons) for item in rounds]
-    records, epsilons = jax.tree.map(lambda *leaves: np.stack(leaves), *parts)
-    return {
-        "rounds.csv": _round_rows(records, epsilons, rounds),
+def tabulate(
+    records: Any, epsilons: Columns, before: Totals
+) -> tuple[Totals, dict[str, pd.DataFrame]]:
+    """The new totals and each file's new rows, from a `Record` with a row for each round."""
+    parts_j = {name: _row_sums(x) for name, x in records.ledger._asdict().items()}
+    duration_s = _row_sums(np.column_stack(records.durations))
+    energy_j = _row_sums(np.column_stack(list(parts_j.values())))
+    available_s = duration_s * records.uavs.available.mean(1)
+    increments = np.ones_like(records.round), records.skipped, duration_s, energy_j, available_s
+    running = Totals._make(
+        np.concatenate([[a], b]).cumsum()[1:] for a, b in zip(before, increments, strict=True)
+    )
+    spent = {"round_time_s": duration_s, **records.durations._asdict()}
+    spent |= {"round_energy_j": energy_j, **parts_j}
+    return Totals._make(np.asarray(column)[-1].item() for column in running), {
+        "rounds.csv": _round_rows(records, epsilons, running, spent),
         "uavs.csv": _uav_rows(records, epsilons),
     }
 
 
-def _round_rows(records: Any, epsilons: dict[str, np.ndarray], rounds: list[Round]) -> pd.DataFrame:
-    duration_s, energy_j = zip(*(_increments(item.record) for item in rounds), strict=True)
+def _row_sums(rows: np.ndarray) -> np.ndarray:
+    # In one layout, so that a row's sum does not depend on the rows that it was saved with.
+    return np.ascontiguousarray(rows, np.float64).sum(1)
+
+
+def _round_rows(records: Any, epsilons: Columns, running: Totals, spent: Columns) -> pd.DataFrame:
     test, validation, uavs = records.test, records.validation, records.uavs
     columns = {
         "round": records.round,
         "test_accuracy": test.accuracy if test else np.nan,
-        "time_s": [item.totals.time_s for item in rounds],
-        "energy_j": [item.totals.energy_j for item in rounds],
-        "leader": pd.Series(records.leader, dtype="Int32").where(records.leader >= 0),
+        "time_s": running.time_s,
+        "energy_j": running.energy_j,
+        "leader": pd.arrays.IntegerArray(records.leader, records.leader < 0),
         "available": uavs.available.sum(1),
         "selected": uavs.selected.sum(1),
         "trained": uavs.trained.sum(1),
@@ -80,13 +71,10 @@ def _round_rows(records: Any, epsilons: dict[str, np.ndarray], rounds: list[Roun
     columns |= {name: values.max(1) for name, values in epsilons.items()}
     if validation:
         columns |= {"validation_accuracy": validation.accuracy, "validation_loss": validation.loss}
-    columns |= {"round_time_s": duration_s, **records.durations._asdict()}
-    columns["round_energy_j"] = energy_j
-    columns |= {name: x.sum(1, dtype=np.float64) for name, x in records.ledger._asdict().items()}
-    return _frame(columns | records.metrics | (test.activity if test else {}))
+    return _frame(columns | spent | records.metrics | (test.activity if test else {}))
 
 
-def _uav_rows(records: Any, epsilons: dict[str, np.ndarray]) -> pd.DataFrame:
+def _uav_rows(records: Any, epsilons: Columns) -> pd.DataFrame:
     fields = records.uavs._asdict()
     metrics = fields.pop("metrics")
     x_m, y_m, z_m = np.moveaxis(fields.pop("position_m"), -1, 0)
@@ -97,6 +85,6 @@ def _uav_rows(records: Any, epsilons: dict[str, np.ndarray]) -> pd.DataFrame:
     return _frame({name: values.ravel() for name, values in (columns | epsilons | metrics).items()})
 
 
-def _frame(columns: dict[str, Any]) -> pd.DataFrame:
-    frame = pd.DataFrame(columns)
-    return frame.astype(dict.fromkeys(frame.select_dtypes(bool).columns, np.int8))
+def _frame(columns: Columns) -> pd.DataFrame:
+    flags = {k: v.astype(np.int8) for k, v in columns.items() if getattr(v, "dtype", 0) == np.bool_}
+    return pd.DataFrame(columns | flags, copy=False)

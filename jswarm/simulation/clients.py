@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.data import Data
@@ -109,7 +110,8 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
 
     with jax.default_matmul_precision(experiment.precision):
         shared_rates = probe(start, 0)[1] if public and with_rates else None
-        done = map_in_chunks(work, cohort.uavs, cohort.mask, training.clients_per_chunk or 1)
+        in_chunks = functools.partial(map_in_chunks, work, chunk=training.clients_per_chunk or 1)
+        done = across_devices(in_chunks, cohort.uavs, cohort.mask)
     return done._replace(reports=_withhold(experiment, done.reports))
 
 

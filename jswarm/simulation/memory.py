@@ -1,5 +1,7 @@
 """Fits an experiment to the device: how many clients and examples go through at once."""
 
+from typing import NamedTuple
+
 import jax
 import psutil
 
@@ -14,23 +16,40 @@ from jswarm.simulation.experiment import Experiment
 # A step's peak, in units of what autodiff saves and of the model (weights, gradient, moments).
 _ACTIVATION_COPIES = 3
 _MODEL_COPIES = 6
+# About what the state, a record and the round's own arrays take for each UAV.
+_UAV_BYTES = 1024
 # Scoring on the CPU is fastest when a batch's activations about fill the last cache.
 _CPU_BATCH_BYTES = 2**26
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
 _CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
 
 
-def device_bytes() -> int:
-    """The memory of the default device."""
-    statistics = jax.local_devices()[0].memory_stats() or {}
-    return statistics.get("bytes_limit") or psutil.virtual_memory().total
+class Device(NamedTuple):
+    is_cpu: bool
+    bytes: int
+
+    @classmethod
+    def default(cls) -> "Device":
+        device = jax.local_devices()[0]
+        limit = (device.memory_stats() or {}).get("bytes_limit")
+        return cls(device.platform == "cpu", limit or psutil.virtual_memory().total)
+
+
+class Fit(NamedTuple):
+    """How a run goes on a device. The sizes are estimates."""
+
+    widths: dict[str, int]  # by config key
+    data_bytes: int  # which the runs of a sweep share
+    run_bytes: int
 
 
 def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
-    """Fills in the chunk and batch widths left unset, and refuses what cannot fit in memory.
+    """Fills in the chunk and batch widths left unset, and refuses what cannot fit in memory."""
+    return replace(experiment, fit(experiment, data, Device.default()).widths)
 
-    It only traces, and compiles nothing.
-    """
+
+def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
+    """Checks an experiment against its data, and sizes it. It only traces, and uses no device."""
     if len(data.partition.size) != experiment.uavs:
         raise InputError(
             f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
@@ -38,56 +57,46 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
     disclosure.check(experiment, data)
     capacity = experiment.selection.capacity(experiment.uavs)
     model_bytes = experiment.model_bits(data) // 8
+    data_bytes = count_bytes(data.dataset)
+    books_bytes = count_bytes(data.partition) + experiment.uavs * _UAV_BYTES
     if experiment.training.skip:
-        return experiment
+        return Fit({}, data_bytes, books_bytes)
     training, evaluation = experiment.training, experiment.evaluation
     saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
     example_bytes = -(-saved_bytes // training.batch_size)
     client_bytes = _ACTIVATION_COPIES * saved_bytes + _MODEL_COPIES * model_bytes
-    on_cpu, widths = jax.default_backend() == "cpu", {}
+    widths = {}
     if isinstance(experiment.privacy, DpSgd):
-        usual = min(_CPU_EXAMPLES if on_cpu else _ACCELERATOR_EXAMPLES, training.batch_size)
+        usual = min(_CPU_EXAMPLES if device.is_cpu else _ACCELERATOR_EXAMPLES, training.batch_size)
         width = widths["privacy.examples_per_chunk"] = (
             experiment.privacy.examples_per_chunk or usual
         )
         each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes
         client_bytes = width * each_bytes + _MODEL_COPIES * model_bytes
-    held_bytes = count_bytes(data) + capacity * model_bytes
-    memory = device_bytes()
+    held_bytes = data_bytes + books_bytes + capacity * model_bytes
 
-    if on_cpu:
+    if device.is_cpu:
         # One client already keeps the cores busy, and its weights stay in the cache.
         chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
     else:
-        room = (memory - held_bytes) // 2
+        room = (device.bytes - held_bytes) // 2
         chunks = -(-capacity // max(room // client_bytes, 1))
         chunk, batch = -(-capacity // chunks), room // (_ACTIVATION_COPIES * example_bytes)
     chunk = min(training.clients_per_chunk or chunk, capacity)
     batch = evaluation.batch_size or min(max(batch, 1), 1024)
 
     scoring_bytes = min(batch, len(data.dataset.test.labels)) * example_bytes
-    working_bytes = max(chunk * client_bytes, scoring_bytes)
-    if held_bytes + working_bytes > memory:
+    total_bytes = held_bytes + max(chunk * client_bytes, scoring_bytes)
+    if total_bytes > device.bytes:
         raise InputError(
-            f"This run needs about {(held_bytes + working_bytes) / 1e9:,.1f} GB, and the device "
-            f"has {memory / 1e9:,.1f} GB. The data and {capacity:,} updates take "
+            f"This run needs about {total_bytes / 1e9:,.1f} GB, and the device "
+            f"has {device.bytes / 1e9:,.1f} GB. The data and {capacity:,} updates take "
             f"{held_bytes / 1e9:,.1f} GB of that: choose fewer UAVs a round (selection.count) or "
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
         )
     widths |= {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
-    return replace(experiment, widths)
-
-
-def widths_of(experiment: Experiment) -> dict[str, int | None]:
-    """What `fit_to_device` fills in, by key."""
-    widths = {
-        "training.clients_per_chunk": experiment.training.clients_per_chunk,
-        "evaluation.batch_size": experiment.evaluation.batch_size,
-    }
-    if isinstance(experiment.privacy, DpSgd):
-        widths["privacy.examples_per_chunk"] = experiment.privacy.examples_per_chunk
-    return widths
+    return Fit(widths, data_bytes, total_bytes - data_bytes)
 
 
 @jax.jit

@@ -1,0 +1,53 @@
+"""Readies the process for a command that runs experiments."""
+
+import contextlib
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+
+from jswarm.cli.arguments import Arguments
+from jswarm.core.errors import InputError
+from jswarm.runs import hosts
+
+
+@contextlib.contextmanager
+def running(arguments: Arguments) -> Iterator[None]:
+    """Joins any other hosts, and shows what the library logs."""
+    # As with `python -m`, so that `module:Class` finds a file in the current folder.
+    sys.path.append(str(Path.cwd()))
+    if peers := arguments.text("distributed"):
+        _join(peers)
+    logger, handler = logging.getLogger("jswarm"), _Notes()
+    # JAX logs a host rule's traceback before raising it, and the message alone is wanted.
+    logging.getLogger("jax._src.callback").setLevel(logging.CRITICAL)
+    logger.setLevel(logging.INFO if hosts.is_writer() else logging.ERROR)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def _join(peers: str) -> None:
+    given = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", peers)
+    if peers != "auto" and not (given and int(given[3]) < int(given[2])):
+        raise InputError(f"--distributed takes HOST:PORT,PROCESSES,INDEX from 0; got {peers!r}.")
+    try:
+        if given:
+            jax.distributed.initialize(given[1], int(given[2]), int(given[3]))
+        else:
+            jax.distributed.initialize()
+    except ValueError as error:
+        raise InputError(
+            f"JAX found no cluster ({error}) Give --distributed=HOST:PORT,PROCESSES,INDEX."
+        ) from None
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since the progress bar replaces it to print above itself.
+        print(record.getMessage(), file=sys.stderr, flush=True)

@@ -1,0 +1,76 @@
+"""`jswarm sweep`: its flags, and what a dry run prints."""
+
+import re
+from typing import Any
+
+import jax
+
+from jswarm.cli.arguments import Arguments
+from jswarm.cli.process import running
+from jswarm.cli.standings import counts, listed, overview
+from jswarm.report.wording import quantity
+from jswarm.runs import hosts, presets
+from jswarm.sweeps.axes import grid, parse_axis
+from jswarm.sweeps.launch import Sweep, sweep
+from jswarm.sweeps.ledger import ENDED
+
+
+def run_sweep(arguments: Arguments) -> bool:
+    """False if a point failed, or was left unfinished by a worker."""
+    options: dict[str, Any] = {
+        n: arguments.number(n) for n in ("batch", "devices", "workers", "jobs")
+    }
+    options["shard"] = arguments.text("shard") or "points"
+    slurm = _sbatch_options(arguments.flags["slurm"]) if arguments.flags["slurm"] else None
+    if slurm is not None or options["workers"]:
+        # Not even a component's own import may then take a GPU. Workers do not inherit this.
+        jax.config.update("jax_platforms", "cpu")
+    axes, dry_run = (
+        [parse_axis(text) for text in arguments.flags["over"]],
+        arguments.switch("dry_run"),
+    )
+    with running(arguments):
+        result = sweep(
+            arguments.text("config") or presets.DEFAULT,
+            grid(*axes) if axes else None,
+            arguments.overrides,
+            arguments.text("workdir"),
+            dry_run=dry_run,
+            slurm=slurm,
+            **options,
+        )
+    if dry_run:
+        lines = _preview(result)
+    elif slurm is not None:
+        lines = [counts(result.points), f"To follow it: jswarm status {result.folder}"]
+    else:
+        lines = [*overview(result.points), f"To compare them: jswarm report {result.folder}"]
+    if hosts.is_writer():
+        print(*lines, sep="\n")
+    return dry_run or slurm is not None or not result.points.state.isin(["failed", "pending"]).any()
+
+
+def _sbatch_options(texts: list[str]) -> dict[str, Any]:
+    """Reads `KEY=VALUE,KEY=VALUE`. A value may hold commas, and a key alone is a switch."""
+    pairs = [
+        pair for text in texts if text != "default" for pair in re.split(r",(?=[\w-]+=)", text)
+    ]
+    return {key: value or True for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _preview(result: Sweep) -> list[str]:
+    points = result.points
+    todo = points[~points.state.isin(ENDED)]
+    programs = todo.groupby("program")
+    lines = [*listed(points), "", counts(points), f"Compilations: {programs.ngroups:,}"]
+    for program, rows in programs:
+        each, width = rows["bytes"].max(), rows["batch"].max()
+        line = f"  Program {program}: {len(rows):,} to run, "
+        if rows["batch"].isna().all():
+            line += f"from {quantity(each, 'B')} of memory each; workers size their own batches"
+        else:
+            line += (
+                f"{width:,} in a batch, which takes about {quantity(each * width, 'B')} of memory"
+            )
+        lines.append(line)
+    return [*lines, f"The data takes {quantity(result.data_bytes, 'B')} more on each device."]

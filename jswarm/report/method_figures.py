@@ -1,0 +1,159 @@
+"""The figures of a comparison, each the width of a paper's column."""
+
+import functools
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from jswarm.report.figures import COLOURS
+from jswarm.report.methods import Comparison
+
+MAX_SHOWN = len(COLOURS)
+# So that lines stay apart in grey print.
+_DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3))]
+_LABELS = {
+    "round": "Round",
+    "test_accuracy": "Test accuracy",
+    "time_s": "Simulated time (s)",
+    "energy_j": "Energy drawn by the swarm (J)",
+}
+_INTERVAL = "95% confidence interval of the mean over seeds"
+
+
+def value_text(value: Any) -> str:
+    return f"{value:.8g}" if isinstance(value, float) else str(value)
+
+
+def label(row: Any, keys: list[str]) -> str:
+    """A method's name: short keys, and a component by its name alone."""
+    short = [key.rpartition(".")[2] for key in keys]
+    parts = []
+    for key, last in zip(keys, short, strict=True):
+        if row[key] is not None and row[key] == row[key]:
+            if last != "name":
+                parts.append(f"{last if short.count(last) == 1 else key} {value_text(row[key])}")
+            else:
+                plain = row[key] in ("none", "all", "random") and short.count(last) > 1
+                parts.append(f"{key.split('.')[-2]} {row[key]}" if plain else row[key])
+    return ", ".join(parts) or "default"
+
+
+def ranking(comparison: Comparison) -> str:
+    """The measure by which the methods that are drawn are chosen."""
+    known = comparison.table[["validation_accuracy", "test_accuracy"]].notna().any()
+    return str(known.idxmax()) if known.any() else "time_s"
+
+
+def shown(comparison: Comparison) -> pd.DataFrame:
+    """The methods that are drawn: all, or else the best, in the table's order."""
+    measure, table = ranking(comparison), comparison.table.query("seeds > 0")
+    return table.sort_values(measure, ascending=measure == "time_s")[:MAX_SHOWN].sort_index()
+
+
+def figures(comparison: Comparison) -> dict[str, Callable[[Axes], None]]:
+    """What draws each figure, by the name of its file."""
+    table = comparison.table
+    if not table["seeds"].any():
+        return {}
+    draw: dict[str, Any] = {}
+    if comparison.curves["test_accuracy"].notna().any():
+        for name, x in {"round": "round", "time": "time_s", "energy": "energy_j"}.items():
+            draw[f"accuracy_by_{name}"] = functools.partial(_curves, x, "test_accuracy")
+        draw["time_to_target"] = functools.partial(_to_target, "time_s")
+        draw["energy_to_target"] = functools.partial(_to_target, "energy_j")
+    draw["time_by_round"] = functools.partial(_curves, "round", "time_s")
+    draw["energy_by_round"] = functools.partial(_curves, "round", "energy_j")
+    for key in comparison.keys:
+        if table[key].dtype.kind in "if" and table[key].nunique() > 2:
+            draw[f"by_{key}"] = functools.partial(_by_setting, key)
+    return {name: functools.partial(function, comparison) for name, function in draw.items()}
+
+
+def _curves(x: str, y: str, comparison: Comparison, axes: Axes) -> None:
+    methods = shown(comparison)
+    for i, (method, row) in enumerate(methods.iterrows()):
+        curve = comparison.curves[comparison.curves["method"] == method].dropna(subset=y)
+        curve = curve.iloc[:: -max(len(curve) // 500, 1)]  # Thinned from the last round back.
+        name = f"{label(row, comparison.keys)} (n={row['seeds']})"
+        style: Any = {"linestyle": _DASHES[i], "marker": "o" * (len(curve) == 1)}
+        axes.plot(curve[x], curve[y], color=COLOURS[i], label=name, **style)
+        low, high = curve[y] - curve[f"{y}_ci95"], curve[y] + curve[f"{y}_ci95"]
+        axes.fill_between(curve[x], low, high, color=COLOURS[i], alpha=0.15, linewidth=0)
+    _label_axes(axes, x, y)
+    _legend(axes, f"Bands: {_INTERVAL}" if methods["seeds"].max() > 1 else None)
+
+
+def _to_target(cost: str, comparison: Comparison, axes: Axes) -> None:
+    methods = shown(comparison)
+    medians = methods[f"target_{cost}"]
+    bars = axes.barh(range(len(methods)), medians.replace(np.inf, 0), color=COLOURS[: len(methods)])
+    judged = methods["seeds"] + methods["diverged"]
+    notes = [
+        f"{'not reached, ' * (median == np.inf)}{reached:.0f}/{seeds}"
+        for median, reached, seeds in zip(medians, methods["reached"], judged, strict=True)
+    ]
+    axes.bar_label(bars, notes, padding=3, fontsize=7)
+    names = [textwrap.fill(label(row, comparison.keys), 22) for _, row in methods.iterrows()]
+    axes.set_yticks(range(len(methods)), names, fontsize=7)
+    axes.set_xlim(0, 1.2 * (medians.replace(np.inf, 0).max() or 1))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.invert_yaxis()
+    what = {"time_s": "seconds", "energy_j": "joules"}[cost]
+    axes.set_xlabel(f"Median {what} to {comparison.target:.1%}\n(and seeds that reached it)")
+
+
+def _by_setting(key: str, comparison: Comparison, axes: Axes) -> None:
+    """The last value of a measure against one setting. Points that share all else are joined."""
+    y = "test_accuracy" if comparison.table["test_accuracy"].notna().any() else "time_s"
+    table, others = (
+        comparison.table.dropna(subset=[key, y]),
+        [k for k in comparison.keys if k != key],
+    )
+    lines = (
+        [rows for _, rows in table.groupby(others, dropna=False, sort=False)] if others else [table]
+    )
+    joined = len(lines) <= MAX_SHOWN
+    for i, rows in enumerate(lines if joined else [table]):
+        rows = rows.sort_values(key)
+        name = label(rows.iloc[0], others) if joined and others else None
+        style: Any = {"linestyle": _DASHES[i] if joined else "", "marker": "o", "markersize": 3}
+        axes.errorbar(rows[key], rows[y], rows[f"{y}_ci95"], label=name, elinewidth=0.7, **style)
+    if table[key].min() > 0 and table[key].max() >= 20 * table[key].min():
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelbottom=False)
+    _label_axes(axes, key, y)
+    _legend(axes, f"Bars: {_INTERVAL}" if table["seeds"].max() > 1 else None)
+
+
+def _label_axes(axes: Axes, x: str, y: str) -> None:
+    axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS[y])
+    axes.grid(alpha=0.25)
+    for axis, name in ((axes.xaxis, x), (axes.yaxis, y)):
+        if name == "round":
+            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        elif name == "energy_j":
+            axis.set_major_formatter(EngFormatter(sep=""))
+    if y == "test_accuracy":
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, 0), min(high, 1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _legend(axes: Axes, title: str | None) -> None:
+    """Below the axes, and the figure grows to hold it."""
+    figure: Any = axes.figure
+    handles, names = axes.get_legend_handles_labels()
+    names = [textwrap.fill(name, 52) for name in names]
+    columns = 2 if max(map(len, names), default=0) <= 22 else 1
+    lines = -(-sum(name.count("\n") + 1 for name in names) // columns) + bool(title)
+    if lines:
+        figure.set_figheight(figure.get_figheight() + 0.15 * lines)
+        sizes = {"fontsize": 7, "title_fontsize": 7, "handlelength": 2.8, "ncols": columns}
+        figure.legend(handles, names, loc="outside lower center", title=title, **sizes)

@@ -1,0 +1,116 @@
+"""The host's loop: advances a batch of runs round by round, and saves them now and then."""
+
+import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from jswarm.core import trees
+from jswarm.core.errors import InputError
+from jswarm.data import Dataset
+from jswarm.runs import hosts
+from jswarm.runs.compilation import compile_points
+from jswarm.runs.run import Run
+from jswarm.simulation import Record
+from jswarm.simulation.parallel import Points
+
+# Quick rounds are saved in groups, so that saving takes about a twentieth of the time.
+_RUNNING_PER_SAVING = 20
+_MAX_UNSAVED_ROWS = 200_000
+
+
+class Layout(NamedTuple):
+    """Where a batch runs."""
+
+    mesh: Mesh
+    dataset: Dataset  # replicated over the mesh
+    width: int = 1  # runs in the program; a smaller batch is padded
+
+
+def drive(runs: list[Run], layout: Layout, on_round: Callable[[Record], None]) -> None:
+    """Takes runs that differ only in numbers to their ends. Each may be at a round of its own.
+
+    `on_round` gets each round's records, with a row for each run.
+    """
+    began = time.monotonic()
+    for run in runs:
+        run.layout = {"devices": layout.mesh.size, "batch": layout.width}
+        run.begin()
+    writing_s = time.monotonic() - began
+    for run in runs:
+        if not run.rounds_left:
+            run.finish()
+    if unfinished := [run for run in runs if run.rounds_left]:
+        _Batch(unfinished, layout).finish(on_round, writing_s)
+
+
+class _Batch:
+    """Runs on the device, and their rounds that are not yet on disk."""
+
+    def __init__(self, runs: list[Run], layout: Layout) -> None:
+        self.runs, self.layout = runs, layout
+        padding = layout.width - len(runs)
+        rows = [(Points(run.experiment, run.data.partition), run.state) for run in runs]
+        stacked = trees.stack(rows + rows[:1] * padding)
+        self.points, self.states = hosts.replicate(stacked, layout.mesh)
+        self.left = np.array([run.rounds_left for run in runs] + [0] * padding)
+        self.compiled, seconds = compile_points(*self._arguments(), layout.mesh)
+        for run in runs:
+            run.compile_s += seconds
+        self.open = self.left > 0  # has no last summary yet
+        self.diverged = np.zeros_like(self.open)
+        self.unsaved: list[Record] = []
+        self.kept = np.zeros_like(self.left)  # how many of those rounds count, for each run
+
+    def finish(self, on_round: Callable[[Record], None], writing_s: float) -> None:
+        rows = self.layout.width * self.runs[0].experiment.uavs
+        saved_at = time.monotonic()
+        while self.left.any():
+            record = self._step()
+            due = time.monotonic() - saved_at >= _RUNNING_PER_SAVING * writing_s
+            if due or not self.left.any() or len(self.unsaved) * rows >= _MAX_UNSAVED_ROWS:
+                began = time.monotonic()
+                self._save()
+                saved_at = time.monotonic()
+                writing_s = saved_at - began
+            on_round(record)
+
+    def _arguments(self) -> tuple[object, ...]:
+        live = hosts.replicate(self.left > 0, self.layout.mesh)
+        return self.points, self.layout.dataset, self.states, live
+
+    def _step(self) -> Record:
+        try:
+            self.states, record = jax.block_until_ready(self.compiled(*self._arguments()))
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            self._save()
+            # An error in a rule that runs on the host comes back from XLA only as text.
+            if found := re.search(rf"\b{InputError.__name__}: (.*)", str(error)):
+                raise InputError(
+                    f"In round {self.runs[0].totals.rounds + 1}: {found[1]}"
+                ) from error
+            raise
+        record, live = jax.tree.map(np.asarray, record), self.left > 0
+        self.unsaved.append(record)
+        self.kept += live & record.finite  # The round that diverged is not kept.
+        self.diverged |= live & ~record.finite
+        goes_on = live & record.finite & ~record.spent & ~record.exhausted
+        self.left = np.where(goes_on, self.left - 1, 0)
+        return record
+
+    def _save(self) -> None:
+        if not self.unsaved:
+            return
+        records, states = trees.stack(self.unsaved), jax.device_get(self.states)
+        for i in np.flatnonzero(self.open):
+            if self.kept[i]:
+                own = trees.index(records, np.s_[: self.kept[i], i])
+                self.runs[i].extend(own, trees.index(states, i))
+            if not self.left[i]:
+                self.runs[i].finish(bool(self.diverged[i]))
+        self.open, self.unsaved = self.left > 0, []
+        self.kept[:] = 0

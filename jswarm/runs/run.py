@@ -1,0 +1,112 @@
+"""One run on the host: where it stands, and what it keeps in its folder."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jswarm.core import trees
+from jswarm.core.component import replace
+from jswarm.data import Data
+from jswarm.runs.budget import Budget
+from jswarm.runs.config import Plan
+from jswarm.runs.folder import RunFolder
+from jswarm.runs.summary import environment, summarize
+from jswarm.runs.tables import Totals, partition_csv, tabulate
+from jswarm.simulation import Record, State, init, score
+
+
+class Run:
+    """A run as of its last save. Its arrays are NumPy's, with random keys unwrapped."""
+
+    def __init__(self, plan: Plan, widths: dict[str, int], data: Data, folder: RunFolder) -> None:
+        """Takes up the run in `folder`, or begins it with the chunk and batch `widths` given."""
+        header = folder.checkpoint.header if folder.checkpoint else {}
+        self.data, self.folder = data, folder
+        self.totals = Totals(**header.get("totals", {}))
+        self.plan = plan.resumed(self.totals.rounds, header.get("planned_rounds"), folder.path)
+        # Other widths would round differently, so a resumed run keeps those it began with.
+        self.widths = header.get("widths", widths)
+        experiment = replace(self.plan.experiment, self.widths)
+        self.budget = Budget(experiment, data, header.get("schedule"))
+        self.experiment = trees.to_host(self.budget.experiment)
+        self.accuracy: float | None = header.get("accuracy")
+        self.ending: str | None = header.get("ending")
+        self.began = time.monotonic() - header.get("wall_s", 0.0)
+        self.compile_s: float = header.get("compile_s", 0.0)
+        self.layout: dict[str, int] = {}
+        self.summary: dict[str, Any] = {}
+        self.state = self._first_state()
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def rounds_left(self) -> int:
+        return 0 if self.ending else self.plan.setup.rounds - self.totals.rounds
+
+    def begin(self) -> None:
+        """Writes what is known before the first round."""
+        self.folder.write_json("config.json", self.plan.settings())
+        partition = partition_csv(self.data.partition, self.budget.columns())
+        self.folder.write_text("partition.csv", partition)
+        if not self.folder.checkpoint:
+            self.folder.commit(self.state, {}, self._header())
+        self._summarize("running")
+
+    def extend(self, records: Record, state: State) -> None:
+        """Saves further rounds, stacked on a first axis, and the state after them."""
+        epsilons = self.budget.spent(records.uavs.rounds_trained)
+        self.totals, rows = tabulate(records, epsilons, self.totals)
+        self.state = state
+        self.ending = "spent" if records.spent[-1] else None
+        self.ending = self.ending or ("exhausted" if records.exhausted[-1] else None)
+        for accuracy in records.test.accuracy if records.test else ():
+            self._note_accuracy(accuracy)
+        self.folder.commit(state, rows, self._header())
+        if self.rounds_left:
+            self._summarize("running")
+
+    def finish(self, diverged: bool = False) -> None:
+        """Writes the last summary."""
+        if diverged:
+            return self._summarize("diverged")
+        if self.totals.rounds % self.experiment.evaluation.every and self.state.model is not None:
+            # Only for the summary: a row with a score would differ from a longer run's.
+            self._note_accuracy(score(self.experiment, self.data, self.state.model)[0].accuracy)
+        ended_early = self.ending == "spent" or self.totals.rounds < self.plan.setup.rounds
+        return self._summarize(str(self.ending) if ended_early else "finished")
+
+    def _first_state(self) -> State:
+        arguments = jax.random.key(self.plan.setup.seed), self.experiment, self.data
+        if not self.folder.checkpoint:
+            return trees.to_host(init(*arguments))
+        shapes = jax.eval_shape(trees.unwrap_keys, init.eval_shape(*arguments))
+        return self.folder.checkpoint.restore(shapes)
+
+    def _note_accuracy(self, accuracy: jax.Array) -> None:
+        if not math.isnan(accuracy):
+            self.accuracy = float(str(np.float32(accuracy)))  # The digits that the table shows.
+
+    def _header(self) -> dict[str, Any]:
+        return self._execution() | {
+            "totals": self.totals._asdict(),
+            "accuracy": self.accuracy,
+            "ending": self.ending,
+            "planned_rounds": self.experiment.planned_rounds,
+            "schedule": self.budget.stored,
+        }
+
+    def _execution(self) -> dict[str, Any]:
+        wall_s = round(time.monotonic() - self.began, 3)
+        return {"widths": self.widths, "wall_s": wall_s, "compile_s": round(self.compile_s, 3)}
+
+    def _summarize(self, status: str) -> None:
+        budget = self.budget.summary(self.state.rounds_trained)
+        summary = summarize(status, self.totals, self.accuracy, budget) | environment()
+        self.summary = summary | self.layout | self._execution()
+        self.folder.write_json("summary.json", self.summary)

@@ -1,0 +1,141 @@
+"""`sweep`: checks every point, notes them in the folder, and sends those not done to be run."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import pandas as pd
+
+from jswarm.core.errors import InputError
+from jswarm.report.reading import read_json
+from jswarm.runs import hosts, presets
+from jswarm.runs.config import Config, Plan
+from jswarm.simulation.memory import Device
+from jswarm.sweeps import ledger, local, worker
+from jswarm.sweeps import slurm as cluster
+from jswarm.sweeps.assignment import check_portable
+from jswarm.sweeps.axes import Axes, grid
+from jswarm.sweeps.options import Options
+from jswarm.sweeps.points import Examiner, Point, Shelf, resolve
+
+_log = logging.getLogger(__name__)
+
+# A launcher cannot see its workers' devices, so it sizes points at their smallest.
+_UNSEEN = Device(is_cpu=True, bytes=2**60)
+
+
+class Sweep(NamedTuple):
+    folder: Path
+    points: pd.DataFrame  # as `status` gives them, with `program`, `bytes` and `batch`
+    data_bytes: int
+
+
+def sweep(
+    config: Config = presets.DEFAULT,
+    over: Axes | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    workdir: str | Path | None = None,
+    *,
+    dry_run: bool = False,
+    slurm: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Sweep:
+    """Does what `jswarm sweep` does: runs each point that `workdir` does not yet hold.
+
+    Args:
+        config: What the points share. If it is a file with `get_sweep()`, those points are
+            crossed with `over`.
+        over: Keys with the values that each takes, or a list of points.
+        overrides: Settings for every point.
+        workdir: The sweep's folder; under `./runs/` unless set.
+        dry_run: Check the points and return them, but write nothing.
+        slurm: Options of `sbatch`. If given, jobs are submitted, and not waited for.
+        **options: `batch`, `devices`, `shard`, `workers` and `jobs`, as on the command line.
+    """
+    how, shelf = Options(**options), Shelf()
+    sbatch = _check_destination(how, slurm)
+    elsewhere = bool(sbatch or how.workers)
+    folder = Path(workdir or Path("runs") / f"{presets.label(config)}-sweep").expanduser()
+    resolved = _resolve(config, over, overrides or {})
+    points = Examiner(shelf, _UNSEEN if elsewhere else Device.default()).examine_all(resolved)
+    if elsewhere:
+        check_portable(points)
+    hosts.require_same([(p.name, p.plan.setup.rounds) for p in points], "settings or data")
+    unfinished = hosts.from_writer(lambda: _unfinished(points, folder))
+    todo = [point for point in points if point.name in unfinished]
+    batches = [] if elsewhere else worker.arrange(todo, how)
+    if not dry_run:
+        hosts.from_writer(lambda: _note(points, folder))
+        _log.info(f"{len(todo):,} of {len(points):,} points are to run. Writing to {folder}")
+        if sbatch:
+            cluster.submit(todo, folder, how, sbatch)
+        elif how.workers:
+            local.run_workers(todo, folder, how)
+        else:
+            worker.run_points(todo, folder, shelf, how)
+    widths = {point.name: width for batch, _, width in batches for point in batch}
+    table = hosts.from_writer(lambda: _table(points, folder, widths))
+    return Sweep(folder, table, max(point.fit.data_bytes for point in points))
+
+
+def _check_destination(options: Options, slurm: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if options.jobs and slurm is None:
+        raise InputError("jobs counts Slurm's jobs, and needs --slurm.")
+    if sum([slurm is not None, bool(options.workers), jax.distributed.is_initialized()]) > 1:
+        raise InputError("Choose one of --slurm, --workers and --distributed.")
+    if options.workers:
+        local.worker_environments(options.workers)
+    return None if slurm is None else cluster.sbatch_options(slurm)
+
+
+def _resolve(config: Config, over: Axes | None, overrides: Mapping[str, Any]) -> list[Any]:
+    own = None
+    if isinstance(config, str | Path):
+        config, own = presets.read_with_sweep(config)
+    parts = [part for part in (own, over) if part is not None]
+    if not parts:
+        raise InputError("Nothing is swept. Give --over=KEY=A,B, or a config with get_sweep().")
+    return resolve(Plan.read(config), overrides, grid(*parts))
+
+
+def _unfinished(points: list[Point], folder: Path) -> set[str]:
+    """The points that are not done. A folder that can't take them is refused."""
+    if (folder / "config.json").exists():
+        raise InputError(f"{folder} holds one run, and not a sweep. Choose another --workdir.")
+    ledger.read(folder)
+    names = set()
+    for point in points:
+        path = ledger.point_folder(folder, point.name)
+        standing = ledger.standing(folder, point.name, point.plan.setup.rounds)
+        if standing.rounds_done:
+            horizon = read_json(path / "config.json", ["planned_rounds"])["planned_rounds"]
+            point.plan.resumed(standing.rounds_done, horizon, path)
+        if standing.state not in ledger.ENDED:
+            names.add(point.name)
+    return names
+
+
+def _note(points: list[Point], folder: Path) -> None:
+    with ledger.editing(folder) as entries:
+        # An earlier command's points that never began were given up, unless Slurm has them.
+        for name in [name for name, entry in entries.items() if "job" not in entry]:
+            if not ledger.point_folder(folder, name).exists():
+                del entries[name]
+        entries |= _entries(points, entries)
+
+
+def _entries(points: list[Point], earlier: ledger.Entries) -> ledger.Entries:
+    return {
+        p.name: earlier.get(p.name, {}) | {"values": p.values, "rounds": p.plan.setup.rounds}
+        for p in points
+    }
+
+
+def _table(points: list[Point], folder: Path, widths: dict[str, int]) -> pd.DataFrame:
+    return ledger.tabulate(folder, _entries(points, ledger.read(folder))).assign(
+        program=[point.program for point in points],
+        bytes=[point.fit.run_bytes for point in points],
+        batch=pd.array([widths.get(point.name) for point in points], "Int64"),
+    )

@@ -1,0 +1,152 @@
+"""Runs points in this process, in batches. A point's failure is recorded, and stops no other."""
+
+import concurrent.futures
+import contextlib
+import datetime
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jswarm.core.errors import WriteError
+from jswarm.data import Data
+from jswarm.runs import hosts
+from jswarm.runs.batch import Layout, drive
+from jswarm.runs.compilation import use_persistent_cache
+from jswarm.runs.folder import RunFolder
+from jswarm.runs.identity import identify
+from jswarm.runs.locks import BusyError
+from jswarm.runs.run import Run
+from jswarm.simulation.memory import Device
+from jswarm.simulation.parallel import device_mesh
+from jswarm.sweeps import ledger
+from jswarm.sweeps.options import Options
+from jswarm.sweeps.points import Point, Shelf, signature, source_key
+from jswarm.sweeps.sizing import batch_width, thread_count
+
+T = TypeVar("T")
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def run_points(points: list[Point], folder: Path, shelf: Shelf, options: Options) -> None:
+    """Takes each point to its end, unless it fails or another process has it."""
+    use_persistent_cache()
+    progress = _Progress(points)
+    for alike in _grouped(points, lambda point: source_key(point.plan)):
+        _Worker(folder, shelf, options, progress).run(alike)
+
+
+def arrange(points: list[Point], options: Options) -> list[tuple[list[Point], Any, int]]:
+    """Cuts points that share their data into batches, each with its mesh and its width."""
+    devices, device, batches = hosts.first_devices(options.devices), Device.default(), []
+    for alike in _grouped(points, lambda point: point.program):
+        at_once = 1 if options.shard == "clients" else min(len(alike), options.batch or len(alike))
+        mesh = device_mesh(at_once, devices)
+        width = batch_width(alike[0], len(alike), device, len(mesh.devices), options.batch)
+        batches += [(alike[i : i + width], mesh, width) for i in range(0, len(alike), width)]
+    return batches
+
+
+class _StoppedError(BaseException):
+    """Ends a thread's batch, because another thread or the user has ended the sweep."""
+
+
+class _Worker:
+    """Runs points that share a data set."""
+
+    def __init__(self, folder: Path, shelf: Shelf, options: Options, progress: "_Progress") -> None:
+        self.folder, self.shelf, self.options, self.progress = folder, shelf, options, progress
+        self.stop = threading.Event()
+
+    def run(self, points: list[Point]) -> None:
+        dataset, self.fingerprint = self.shelf.load(points[0].plan)
+        self.place = functools.lru_cache(1)(functools.partial(hosts.replicate, dataset))
+        batches = arrange(points, self.options)
+        widths = [(batch[0], width) for batch, _, width in batches]
+        threads = thread_count(widths, Device.default(), batches[0][1].size)
+        self.place(batches[0][1])
+        # Even one batch at a time runs apart from the main thread, which is then free for signals.
+        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+            try:
+                futures = [pool.submit(self._attempt, *batch) for batch in batches]
+                for future in concurrent.futures.as_completed(futures):
+                    future.result()
+            finally:
+                self.stop.set()
+                pool.shutdown(cancel_futures=True)
+
+    def _attempt(self, points: list[Point], mesh: Any, width: int) -> None:
+        try:
+            self._run(points, Layout(mesh, self.place(mesh), width))
+        except WriteError:
+            raise
+        except Exception as error:
+            if width > len(mesh.devices) or len(points) > 1:
+                # Alone, only the point at fault fails; and if memory was short, none may.
+                alone = device_mesh(1, list(mesh.devices.flat))
+                for point in points:
+                    self._attempt([point], alone, 1)
+                return
+            name, values, plan, *_ = points[0]
+            if hosts.is_writer():
+                ledger.record_failure(self.folder, name, values, plan.settings(), error)
+        self.progress.add(points=len(points))
+
+    def _run(self, points: list[Point], layout: Layout) -> None:
+        dataset, runs = hosts.local(layout.dataset), []
+        with contextlib.ExitStack() as locks:
+            for point in points:
+                plan, path = point.plan, ledger.point_folder(self.folder, point.name)
+                opening = RunFolder.open(path, plan.settings(), identify(plan, self.fingerprint))
+                with contextlib.suppress(BusyError):
+                    folder = locks.enter_context(opening)
+                    runs.append(
+                        Run(plan, point.fit.widths, Data(dataset, plan.deal(dataset)), folder)
+                    )
+            # Runs that began on another device may have kept other widths.
+            for alike in _grouped(runs, lambda run: signature(run.experiment)):
+                drive(alike, layout, functools.partial(self._after_round, len(alike)))
+
+    def _after_round(self, points: int, record: Any) -> None:
+        if self.stop.is_set():
+            raise _StoppedError
+        self.progress.add(rounds=points)
+
+
+class _Progress:
+    """Logs a line now and then."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self.total, self.points, self.rounds = len(points), 0, 0
+        self.began = self.logged = time.monotonic()
+        self.lock = threading.Lock()
+
+    def add(self, points: int = 0, rounds: int = 0) -> None:
+        with self.lock:
+            self.points, self.rounds, now = (
+                self.points + points,
+                self.rounds + rounds,
+                time.monotonic(),
+            )
+            if now - self.logged < _SECONDS_BETWEEN_LINES:
+                return
+            self.logged, line = (
+                now,
+                f"{self.points:,}/{self.total:,} points, {self.rounds:,} rounds",
+            )
+            if self.points:
+                left_s = (now - self.began) * (self.total / self.points - 1)
+                line += f", about {datetime.timedelta(seconds=round(left_s))} left"
+            _log.info(line)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
+    groups: dict[Any, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
