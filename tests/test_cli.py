@@ -100,7 +100,7 @@ def test_flags_are_read_as_typed(arguments, overrides):
         (["train", "--config.network.steps=10000", "--config.training.batch_size=65536"], "GB"),
         (["train", "--workdir=file/run"], "Cannot write to the folder file/run"),
         (["report"], "jswarm report DIR"),
-        (["report", "."], "holds no rounds.csv"),
+        (["report", "."], "holds no run"),
         (["list", "elections"], "Did you mean election?"),
     ],
 )
@@ -146,7 +146,11 @@ def test_help_needs_no_jax():
 
 @pytest.mark.parametrize(
     ("script", "argument", "message"),
-    [("train", "--config=x", "preset"), ("report", "x", "rounds.csv"), ("list", "x", "top-level")],
+    [
+        ("train", "--config=x", "preset"),
+        ("report", "x", "holds no run"),
+        ("list", "x", "top-level"),
+    ],
 )
 def test_launch_scripts_take_the_commands_flags(script, argument, message):
     command = [sys.executable, helpers.ROOT / "launch" / f"{script}.py", argument]

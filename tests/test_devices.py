@@ -80,8 +80,10 @@ def test_two_hosts_run_resume_and_refuse_with_one_writer(tmp_path):
 
 @pytest.mark.slow
 def test_two_hosts_share_a_sweep(tmp_path):
-    folder = on_two_hosts(tmp_path, "sweep", *FLAGS, "--over=seed=0..5")
-    jswarm.sweep("quickstart", {"seed": range(6)}, SETTINGS, tmp_path / "one")
+    # Among this many, the exact choice is made on each host, outside the program.
+    settings = SETTINGS | {"uavs": 20, "selection.count": 3}
+    folder = on_two_hosts(tmp_path, "sweep", *helpers.flags(settings), "--over=seed=0..5")
+    jswarm.sweep("quickstart", {"seed": range(6)}, settings, tmp_path / "one")
     helpers.assert_close(folder, tmp_path / "one")
 
 

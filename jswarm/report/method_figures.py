@@ -101,7 +101,7 @@ def _to_target(cost: str, comparison: Comparison, axes: Axes) -> None:
     names = [textwrap.fill(label(row, comparison.keys), 22) for _, row in methods.iterrows()]
     axes.set_yticks(range(len(methods)), names, fontsize=7)
     axes.set_xlim(0, 1.2 * (medians.replace(np.inf, 0).max() or 1))
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_major_formatter(EngFormatter(sep="") if cost == "energy_j" else "{x:,g}")
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.invert_yaxis()
     what = {"time_s": "seconds", "energy_j": "joules"}[cost]

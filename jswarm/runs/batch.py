@@ -89,10 +89,11 @@ class _Batch:
         except (jax.errors.JaxRuntimeError, ValueError) as error:
             self._save()
             # An error in a rule that runs on the host comes back from XLA only as text.
-            if found := re.search(rf"\b{InputError.__name__}: (.*)", str(error)):
-                raise InputError(
-                    f"In round {self.runs[0].totals.rounds + 1}: {found[1]}"
-                ) from error
+            if found := re.search(r"Traceback .*\n(?:\s.*\n)*(\S+): (.*)", str(error)):
+                where = f"In round {self.runs[0].totals.rounds + 1}"
+                if found[1].endswith(InputError.__name__):
+                    raise InputError(f"{where}: {found[2]}") from error
+                raise RuntimeError(f"{where}, a rule raised {found[1]}: {found[2]}") from error
             raise
         record, live = jax.tree.map(np.asarray, record), self.left > 0
         self.unsaved.append(record)

@@ -9,6 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jswarm.core import trees
 from jswarm.core.errors import InputError
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def require_same(value: Any, what: str) -> None:
 def replicate(tree: T, mesh: Mesh) -> T:
     """A copy of a tree on each of a mesh's devices. Each process must hold the same tree."""
     sharding = NamedSharding(mesh, PartitionSpec())
-    return jax.make_array_from_process_local_data(sharding, tree)
+    return jax.make_array_from_process_local_data(sharding, trees.to_host(tree))
 
 
 def local(tree: T) -> T:

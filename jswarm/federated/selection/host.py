@@ -14,7 +14,7 @@ def choose_on_host(rule: Callable[..., Any], uavs: int, *arguments: Any) -> jax.
     """The mask, `[K]`, of the indices that `rule(*arguments)` returns when run on the host.
 
     The rule gets the arguments' leaves as NumPy arrays. Under `vmap` it is called for each row in
-    turn. A program that holds such a call can't be exported, or run across hosts.
+    turn. A program that holds such a call can't be exported.
     """
 
     def call(*arguments: Any) -> np.ndarray:
