@@ -1,9 +1,13 @@
 import os
 
 import hypothesis
+import jax
 import pytest
 
 from tests import helpers
+
+# Whichever test runs first, this process has one device.
+jax.config.update("jax_num_cpu_devices", 1)
 
 hypothesis.settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None

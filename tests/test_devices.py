@@ -127,3 +127,16 @@ def test_what_workers_could_not_do_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     with pytest.raises(jswarm.InputError, match="at most the 2 GPUs"):
         local.worker_environments(3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_a_point_that_fails_on_one_device_stops_no_other(tmp_path, hosts):
+    flags = helpers.flags(helpers.QUICK | {"selection.name": "tests.components:Fussy"})
+    command = ["sweep", *flags, "--over=selection.level=0,2"]
+    if hosts == 2:
+        folder = on_two_hosts(tmp_path, *command, code=1)
+    else:
+        helpers.finish(start(*command, "--workdir", folder := tmp_path, devices=4), code=1)
+    assert list(jswarm.status(folder).state) == ["done", "failed"]
+    assert "too high" in jswarm.status(folder).error[1]

@@ -265,3 +265,26 @@ def test_a_program_that_turns_on_float64_can_still_scan_the_round(settings):
         experiment, data = jswarm.prepare(jswarm.configure("quickstart", settings))
         state = jswarm.init.eval_shape(helpers.key(), experiment, data)
         assert jswarm.run.eval_shape(experiment, data, state, rounds=2)[0] == state
+
+
+def test_rounds_that_are_not_due_are_not_scored_even_under_vmap(data):
+    calls = []
+
+    @jswarm.component
+    class Counted(snn.RateMse):
+        def __call__(self, outputs, labels):
+            if len(labels) == 53:  # The test split.
+                jax.debug.callback(lambda: calls.append(1))
+            return super().__call__(outputs, labels)
+
+    experiment = helpers.experiment(loss=Counted(), evaluation=federated.Evaluation(every=3))
+    states = jax.vmap(jswarm.init, (0, None, None))(
+        jax.random.split(helpers.key()), experiment, data
+    )
+    states = states._replace(round=np.int32([0, 1]))
+    records = jax.vmap(lambda state: jswarm.run(experiment, data, state, 3)[1])(states)
+    assert (~np.isnan(records.test.accuracy)).tolist() == [
+        [False, False, True],
+        [False, True, False],
+    ]
+    assert len(calls) == 2

@@ -12,15 +12,19 @@ CLIENTS = "clients"
 """The mesh axis over which one run's clients, and its test batches, are dealt."""
 
 
+def count_devices() -> int:
+    """The devices that share the run being traced."""
+    sharded = CLIENTS in jax.sharding.get_abstract_mesh().manual_axes
+    return jax.lax.axis_size(CLIENTS) if sharded else 1
+
+
 def across_devices(function: Callable[..., T], *rows: jax.Array) -> T:
     """`function(*rows)`, for a function whose every leaf has a row for each row given.
 
     Rows are dealt to the devices in turn, so a sorted list stays sorted on each. To fill the last
     turn, some get a row of zeros, whose result is dropped. Every device gets all the results.
     """
-    if CLIENTS not in jax.sharding.get_abstract_mesh().manual_axes:
-        return function(*rows)
-    devices, count = jax.lax.axis_size(CLIENTS), len(rows[0])
+    devices, count = count_devices(), len(rows[0])
     if devices == 1:
         return function(*rows)
 

@@ -68,6 +68,17 @@ def map_rows(function: Callable[..., T], *rows: PyTree) -> T:
     return index(function(*index(rows, 0)), None)
 
 
+@jax.custom_batching.custom_vmap
+def in_any_row(condition: jax.Array) -> jax.Array:
+    """A condition; but under `vmap`, one for all rows, so that a `cond` can still skip its work."""
+    return condition
+
+
+@in_any_row.def_vmap
+def _any_row(size: int, mapped: list[bool], condition: jax.Array) -> tuple[jax.Array, bool]:
+    return in_any_row(condition.any()), False
+
+
 def unwrap_keys(tree: T) -> T:
     """A tree with each random key as its raw bits, which NumPy can hold."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)

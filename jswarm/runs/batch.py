@@ -16,7 +16,7 @@ from jswarm.runs import hosts
 from jswarm.runs.compilation import compile_points
 from jswarm.runs.run import Run
 from jswarm.simulation import Record
-from jswarm.simulation.parallel import Points
+from jswarm.simulation.parallel import POINTS, Points
 
 # Quick rounds are saved in groups, so that saving takes about a twentieth of the time.
 _RUNNING_PER_SAVING = 20
@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     """Where a batch runs."""
 
     mesh: Mesh
-    dataset: Dataset  # replicated over the mesh
+    dataset: Dataset  # whole on each device
     width: int = 1  # runs in the program; a smaller batch is padded
 
 
@@ -56,7 +56,7 @@ class _Batch:
         padding = layout.width - len(runs)
         rows = [(Points(run.experiment, run.data.partition), run.state) for run in runs]
         stacked = trees.stack(rows + rows[:1] * padding)
-        self.points, self.states = hosts.replicate(stacked, layout.mesh)
+        self.points, self.states = hosts.place(stacked, layout.mesh, POINTS)
         self.left = np.array([run.rounds_left for run in runs] + [0] * padding)
         self.compiled, seconds = compile_points(*self._arguments(), layout.mesh)
         for run in runs:
@@ -71,7 +71,9 @@ class _Batch:
         saved_at = time.monotonic()
         while self.left.any():
             record = self._step()
-            due = time.monotonic() - saved_at >= _RUNNING_PER_SAVING * writing_s
+            due = hosts.anywhere(
+                hosts.is_writer() and time.monotonic() - saved_at >= _RUNNING_PER_SAVING * writing_s
+            )
             if due or not self.left.any() or len(self.unsaved) * rows >= _MAX_UNSAVED_ROWS:
                 began = time.monotonic()
                 self._save()
@@ -80,22 +82,19 @@ class _Batch:
             on_round(record)
 
     def _arguments(self) -> tuple[object, ...]:
-        live = hosts.replicate(self.left > 0, self.layout.mesh)
+        live = hosts.place(self.left > 0, self.layout.mesh, POINTS)
         return self.points, self.layout.dataset, self.states, live
 
     def _step(self) -> Record:
+        failure: Exception | None = None
         try:
-            self.states, record = jax.block_until_ready(self.compiled(*self._arguments()))
+            states, record = jax.block_until_ready(self.compiled(*self._arguments()))
         except (jax.errors.JaxRuntimeError, ValueError) as error:
+            failure = _explained(error, self.runs[0].totals.rounds + len(self.unsaved) + 1)
+        if hosts.anywhere(failure is not None):
             self._save()
-            # An error in a rule that runs on the host comes back from XLA only as text.
-            if found := re.search(r"Traceback .*\n(?:\s.*\n)*(\S+): (.*)", str(error)):
-                where = f"In round {self.runs[0].totals.rounds + 1}"
-                if found[1].endswith(InputError.__name__):
-                    raise InputError(f"{where}: {found[2]}") from error
-                raise RuntimeError(f"{where}, a rule raised {found[1]}: {found[2]}") from error
-            raise
-        record, live = jax.tree.map(np.asarray, record), self.left > 0
+            raise failure or RuntimeError("A round failed in another process.")
+        self.states, record, live = states, hosts.fetch(record), self.left > 0
         self.unsaved.append(record)
         self.kept += live & record.finite  # The round that diverged is not kept.
         self.diverged |= live & ~record.finite
@@ -106,7 +105,7 @@ class _Batch:
     def _save(self) -> None:
         if not self.unsaved:
             return
-        records, states = trees.stack(self.unsaved), jax.device_get(self.states)
+        records, states = trees.stack(self.unsaved), hosts.fetch(self.states)
         for i in np.flatnonzero(self.open):
             if self.kept[i]:
                 own = trees.index(records, np.s_[: self.kept[i], i])
@@ -115,3 +114,15 @@ class _Batch:
                 self.runs[i].finish(bool(self.diverged[i]))
         self.open, self.unsaved = self.left > 0, []
         self.kept[:] = 0
+
+
+def _explained(error: Exception, round_: int) -> Exception:
+    """An error in a rule that runs on the host comes back from XLA only as text."""
+    found = re.search(r"Traceback .*\n(?:\s.*\n)*(\S+): (.*)", str(error))
+    if not found:
+        return error
+    explained: Exception = RuntimeError(f"In round {round_}, a rule raised {found[1]}: {found[2]}")
+    if found[1].endswith(InputError.__name__):
+        explained = InputError(f"In round {round_}: {found[2]}")
+    explained.__cause__ = error
+    return explained

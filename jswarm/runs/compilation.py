@@ -8,8 +8,7 @@ from typing import Any
 import jax
 
 from jswarm.data.download import cache_folder
-from jswarm.simulation.parallel import step_points
-from jswarm.simulation.round import compiler_options
+from jswarm.simulation.parallel import compiler_options, step_points
 
 # Threads that need the same program wait for one of them to compile it.
 _LOCK = threading.Lock()

@@ -41,31 +41,40 @@ def from_writer(function: Callable[[], T]) -> T:
     return outcome
 
 
+def anywhere(condition: bool) -> bool:
+    """Whether a condition holds in any process."""
+    if not jax.distributed.is_initialized():
+        return condition
+    return bool(multihost_utils.process_allgather(condition).any())
+
+
 def require_same(value: Any, what: str) -> None:
     """Refuses, in every process, to go on if any holds another value than the writer's."""
-    same = from_writer(lambda: value) == value
-    if jax.distributed.is_initialized() and not multihost_utils.process_allgather(same).all():
+    if anywhere(from_writer(lambda: value) != value):
         raise InputError(f"The processes differ in their {what}: give each the same.")
 
 
-def replicate(tree: T, mesh: Mesh) -> T:
-    """A copy of a tree on each of a mesh's devices. Each process must hold the same tree."""
-    sharding = NamedSharding(mesh, PartitionSpec())
-    return jax.make_array_from_process_local_data(sharding, trees.to_host(tree))
+def place(tree: T, mesh: Mesh, axis: str | None = None) -> T:
+    """A tree on a mesh: whole on each device, or with its rows dealt along an `axis`.
+
+    Each process must hold all of it.
+    """
+    sharding, tree = NamedSharding(mesh, PartitionSpec(*filter(None, [axis]))), trees.to_host(tree)
+    if sharding.is_fully_addressable:
+        return jax.device_put(tree, sharding)
+    # `device_put` would first send each process's copy to all others, to compare them.
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tree
+    )
+
+
+def fetch(tree: T) -> T:
+    """A tree from a mesh, whole in each process."""
+    if jax.distributed.is_initialized():
+        return multihost_utils.process_allgather(tree, tiled=True)
+    return jax.tree.map(np.asarray, tree)
 
 
 def local(tree: T) -> T:
-    """A replicated tree, as it lies on this process's first device."""
+    """A tree that is whole on each device, as it lies on this process's first."""
     return jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
-
-
-def first_devices(count: int | None) -> list[Any]:
-    """That many of JAX's devices; all unless told."""
-    devices = jax.devices()
-    if count not in (None, len(devices)) and jax.process_count() > 1:
-        raise InputError(f"devices must be all {len(devices)} under jax.distributed; got {count}.")
-    if count is not None and not 1 <= count <= len(devices):
-        raise InputError(
-            f"devices must be from 1 to the {len(devices)} that JAX sees; got {count}."
-        )
-    return devices[:count]

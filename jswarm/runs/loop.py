@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jax.sharding import Mesh
-
 from jswarm.data import Data
 from jswarm.report.page import write_report
 from jswarm.report.reading import TWIN_FOLDER
@@ -16,6 +14,7 @@ from jswarm.runs import hosts, presets
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.compilation import use_persistent_cache
 from jswarm.runs.config import Config, Plan
+from jswarm.runs.devices import for_run, split_cpu
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify, short_hash
 from jswarm.runs.run import Run
@@ -56,8 +55,8 @@ def train(
     plan = Plan.resolve(config, overrides)
     plan.with_horizon(plan.setup.rounds)  # Refuses too many rounds before any folder is made.
     use_persistent_cache()
-    mesh = device_mesh(1, hosts.first_devices(devices))
-    return _train(plan, workdir, presets.label(config), on_progress, mesh)
+    split_cpu()
+    return _train(plan, workdir, presets.label(config), on_progress, devices)
 
 
 def _train(
@@ -65,21 +64,22 @@ def _train(
     workdir: str | Path | None,
     label: str,
     on_progress: Callable[[Progress], None],
-    mesh: Mesh,
+    devices: int | None,
 ) -> Result:
     dataset = plan.setup.data.load()
     identity, partition = identify(plan, dataset.fingerprint()), plan.deal(dataset)
     hosts.require_same((identity, plan.setup.rounds, plan.setup.paired), "settings or data")
-    widths = fit(plan.experiment, Data(dataset, partition), Device.default()).widths
-    dataset = hosts.replicate(dataset, mesh)
+    fitted = fit(plan.experiment, Data(dataset, partition), Device.default())
+    mesh = device_mesh(1, for_run(devices, fitted))
+    dataset = hosts.place(dataset, mesh)
     path = Path(workdir or Path("runs") / f"{label}-{short_hash(identity)}").expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:
-        run = Run(plan, widths, Data(hosts.local(dataset), partition), folder)
+        run = Run(plan, fitted.widths, Data(hosts.local(dataset), partition), folder)
         _announce(run)
         drive([run], Layout(mesh, dataset), _reporter(run, on_progress))
         if plan.setup.paired and plan.experiment.private:
             _log.info("Now the same without privacy.")
-            _train(run.plan.without_privacy(), path / TWIN_FOLDER, label, on_progress, mesh)
+            _train(run.plan.without_privacy(), path / TWIN_FOLDER, label, on_progress, devices)
         if run.totals.rounds and hosts.is_writer():
             write_report(path)
     return Result(path, run.summary)

@@ -3,7 +3,8 @@
 from jswarm.simulation.disclosure import calibrate
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
-from jswarm.simulation.round import compile_step, init, run, score, step
+from jswarm.simulation.parallel import compile_step
+from jswarm.simulation.round import init, run, score, step
 from jswarm.simulation.state import Durations, Ledger, Record, State, UavRecord
 
 __all__ = [

@@ -41,6 +41,7 @@ class Fit(NamedTuple):
     widths: dict[str, int]  # by config key
     data_bytes: int  # which the runs of a sweep share
     run_bytes: int
+    clients: int = 0  # the most that train in a round
 
 
 def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
@@ -96,7 +97,7 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
             "evaluation.batch_size and network.steps."
         )
     widths |= {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
-    return Fit(widths, data_bytes, total_bytes - data_bytes)
+    return Fit(widths, data_bytes, total_bytes - data_bytes, capacity)
 
 
 @jax.jit

@@ -1,7 +1,7 @@
 """Several runs in one program, and one run on several devices."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,16 @@ from jswarm.simulation.state import Record, State
 
 POINTS = "points"
 """The mesh axis over which whole runs are dealt."""
+
+_MONTH_S = 30 * 24 * 3600
+_CPU_OPTIONS = {
+    # XLA leaves half of AVX-512's width unused unless asked.
+    "xla_cpu_prefer_vector_width": 512,
+    # It would abort the process if one device waited under a minute for another's clients.
+    "xla_cpu_collective_call_terminate_timeout_seconds": _MONTH_S,
+    "xla_cpu_collective_call_warn_stuck_seconds": _MONTH_S,
+    "xla_cpu_collective_timeout_seconds": _MONTH_S,
+}
 
 
 class Points(NamedTuple):
@@ -41,7 +51,7 @@ def step_points(
     """Advances each run by a round. One that is not `live`, or that diverges, keeps its state.
 
     Random keys in the states are raw, as `trees.unwrap_keys` leaves them. The number of runs must
-    be a multiple of the mesh's rows. Every device takes, and returns, all of them.
+    be a multiple of the mesh's rows.
     """
 
     def advance(dataset: Dataset, point: Points, state: State, live: jax.Array) -> Any:
@@ -53,14 +63,29 @@ def step_points(
     def advance_all(dataset: Dataset, *rows: Any) -> Any:
         return trees.map_rows(functools.partial(advance, dataset), *rows)
 
-    def advance_own(dataset: Dataset, *rows: Any) -> Any:
-        return jax.lax.all_gather(advance_all(dataset, *rows), POINTS, tiled=True)
+    # Runs exchange nothing, so one that fails leaves no device waiting for it.
+    dealt = PartitionSpec(POINTS)
+    specs = PartitionSpec(), dealt, dealt, dealt
+    return _sharded(advance_all, mesh, specs, dealt)(dataset, points, states, live)
 
+
+def compile_step(
+    experiment: Experiment, data: Data, state: State, devices: Sequence[Any] | None = None
+) -> jax.stages.Compiled:
+    """`step` compiled for a loop on the host, with options that a nested `jit` cannot set.
+
+    If several `devices` are given, the clients are dealt over them.
+    """
+    mesh, whole = device_mesh(1, devices or jax.local_devices()[:1]), PartitionSpec()
+    lowered = jax.jit(_sharded(step, mesh, whole, whole)).lower(experiment, data, state)
+    return lowered.compile(compiler_options())
+
+
+def compiler_options() -> dict[str, Any] | None:
+    return _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+
+
+def _sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:
     if mesh.size == 1:
-        return advance_all(dataset, points, states, live)
-    whole, dealt = PartitionSpec(), PartitionSpec(POINTS)
-    specs = whole, dealt, dealt, dealt
-    sharded = jax.shard_map(
-        advance_own, mesh=mesh, in_specs=specs, out_specs=whole, check_vma=False
-    )
-    return sharded(dataset, points, states, live)
+        return function
+    return jax.shard_map(function, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)

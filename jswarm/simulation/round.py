@@ -1,7 +1,6 @@
 """`init`, `step` and `run`: pure functions, which work under `jit`, `scan` and `vmap`."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -125,16 +124,6 @@ def run(experiment: Experiment, data: Data, state: State, rounds: int) -> tuple[
     return jax.lax.scan(lambda state, _: step(experiment, data, state), state, length=rounds)
 
 
-def compile_step(experiment: Experiment, data: Data, state: State) -> jax.stages.Compiled:
-    """`step` compiled for a loop on the host, with options that a nested `jit` cannot set."""
-    return step.lower(experiment, data, state).compile(compiler_options())
-
-
-def compiler_options() -> dict[str, Any] | None:
-    # XLA leaves half of AVX-512's width unused unless asked.
-    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
-
-
 @jax.jit
 def score(experiment: Experiment, data: Data, model: Variables) -> tuple[Scores, Scores | None]:
     """A model's scores on the test split, and on the validation split if there is one."""
@@ -156,6 +145,5 @@ def _score_if_due(
     if experiment.evaluation.every == 1:
         return scores()
     blanks = jax.tree.map(lambda x: jnp.full(x.shape, jnp.nan, x.dtype), jax.eval_shape(scores))
-    # A loop of one pass or none, because under `vmap` a `cond` would score in every round.
-    passes = (state.round % experiment.evaluation.every == 0).astype(int)
-    return jax.lax.fori_loop(0, passes, lambda *_: scores(), blanks)
+    due = state.round % experiment.evaluation.every == 0
+    return trees.select(due, jax.lax.cond(trees.in_any_row(due), scores, lambda: blanks), blanks)

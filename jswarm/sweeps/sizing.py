@@ -1,7 +1,6 @@
 """How many points go through a device at once."""
 
-import os
-
+from jswarm.runs.devices import count_cores
 from jswarm.simulation.memory import Device
 from jswarm.sweeps.points import Point
 
@@ -32,9 +31,8 @@ def thread_count(batches: list[tuple[Point, int]], device: Device, devices: int)
     """The batches that run side by side, given a point of each and its width."""
     if devices > 1 or not device.is_cpu:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     room = min(
         min((device.bytes - point.fit.data_bytes) // 2 // point.fit.run_bytes, MAX_AT_ONCE) // width
         for point, width in batches
     )
-    return max(min(cores or 1, room, len(batches)), 1)
+    return max(min(count_cores(), room, len(batches)), 1)

@@ -16,6 +16,7 @@ from jswarm.data import Data
 from jswarm.runs import hosts
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.compilation import use_persistent_cache
+from jswarm.runs.devices import for_sweep
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.identity import identify
 from jswarm.runs.locks import BusyError
@@ -43,7 +44,7 @@ def run_points(points: list[Point], folder: Path, shelf: Shelf, options: Options
 
 def arrange(points: list[Point], options: Options) -> list[tuple[list[Point], Any, int]]:
     """Cuts points that share their data into batches, each with its mesh and its width."""
-    devices, device, batches = hosts.first_devices(options.devices), Device.default(), []
+    devices, device, batches = for_sweep(options.devices), Device.default(), []
     for alike in _grouped(points, lambda point: point.program):
         at_once = 1 if options.shard == "clients" else min(len(alike), options.batch or len(alike))
         mesh = device_mesh(at_once, devices)
@@ -65,7 +66,7 @@ class _Worker:
 
     def run(self, points: list[Point]) -> None:
         dataset, self.fingerprint = self.shelf.load(points[0].plan)
-        self.place = functools.lru_cache(1)(functools.partial(hosts.replicate, dataset))
+        self.place = functools.lru_cache(1)(functools.partial(hosts.place, dataset))
         batches = arrange(points, self.options)
         widths = [(batch[0], width) for batch, _, width in batches]
         threads = thread_count(widths, Device.default(), batches[0][1].size)

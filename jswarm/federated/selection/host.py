@@ -1,5 +1,6 @@
 """The route out of a jitted round, for rules written in NumPy."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -7,6 +8,7 @@ import jax
 import numpy as np
 
 from jswarm.core.errors import InputError
+from jswarm.core.sharding import count_devices
 from jswarm.federated.selection.base import Cohort, Roster, Selection
 
 
@@ -17,10 +19,25 @@ def choose_on_host(rule: Callable[..., Any], uavs: int, *arguments: Any) -> jax.
     turn. A program that holds such a call can't be exported.
     """
 
-    def call(*arguments: Any) -> np.ndarray:
+    def choose(arguments: Any) -> np.ndarray:
         chosen = np.zeros(uavs, bool)
-        chosen[rule(*jax.tree.map(np.asarray, arguments))] = True
+        chosen[rule(*arguments)] = True
         return chosen
+
+    shared, lock = count_devices() > 1, threading.Lock()
+    last: dict[tuple[bytes, ...], np.ndarray] = {}
+
+    def call(*arguments: Any) -> np.ndarray:
+        arguments = jax.tree.map(np.asarray, arguments)
+        if not shared:
+            return choose(arguments)
+        # Each device that shares the run asks the same question, which is answered once.
+        question = tuple(leaf.tobytes() for leaf in jax.tree.leaves(arguments))
+        with lock:
+            if question not in last:
+                last.clear()
+                last[question] = choose(arguments)
+            return last[question]
 
     shape = jax.ShapeDtypeStruct((uavs,), bool)
     arguments = jax.lax.stop_gradient(arguments)
