@@ -51,7 +51,7 @@ def test_each_device_trains_its_own_clients(tmp_path):
     settings = helpers.QUICK | {"uavs": 10, "rounds": 1}
     flags = helpers.flags(settings | {"loss.name": "tests.components:DeviceAsLoss"})
     helpers.finish(start("train", *flags, "--workdir", tmp_path, devices=8))
-    assert list(jswarm.load(tmp_path).uavs.train_loss) == [0, 1, 2, 3, 4, 5, 6, 7, 0, 1]
+    assert list(jswarm.load(tmp_path).uavs.train_loss) == [0, 1, 2, 3, 4, 5, 6, 7, 7, 6]
 
 
 @pytest.mark.slow

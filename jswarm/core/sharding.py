@@ -5,6 +5,9 @@ from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jswarm.core import trees
 
 T = TypeVar("T")
 
@@ -21,16 +24,16 @@ def count_devices() -> int:
 def across_devices(function: Callable[..., T], *rows: jax.Array) -> T:
     """`function(*rows)`, for a function whose every leaf has a row for each row given.
 
-    Rows are dealt to the devices in turn, so a sorted list stays sorted on each. To fill the last
-    turn, some get a row of zeros, whose result is dropped. Every device gets all the results.
+    Rows are dealt to and fro along the devices, so a sorted list stays sorted on each, and is shared
+    evenly. To fill the last turn, some get a row of zeros. Every device gets all the results.
     """
     devices, count = count_devices(), len(rows[0])
     if devices == 1:
         return function(*rows)
 
-    def own(column: jax.Array) -> jax.Array:
-        turns = jnp.pad(column, (0, -count % devices)).reshape(-1, devices)
-        return turns[:, jax.lax.axis_index(CLIENTS)]
-
-    gathered = jax.lax.all_gather(function(*map(own, rows)), CLIENTS, axis=1)
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], gathered)
+    turns = np.arange(count + -count % devices).reshape(-1, devices)
+    turns[1::2] = turns[1::2, ::-1]
+    own = jnp.asarray(turns)[:, jax.lax.axis_index(CLIENTS)]
+    results = function(*(column.at[own].get(mode="fill", fill_value=0) for column in rows))
+    places = np.argsort(turns.T.ravel())[:count]
+    return trees.index(jax.lax.all_gather(results, CLIENTS, tiled=True), places)

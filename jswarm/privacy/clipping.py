@@ -10,6 +10,9 @@ import jax.numpy as jnp
 
 from jswarm.core.trees import PyTree
 
+# On the CPU, a written-out sum reads each gradient once, where a reduction would copy them all.
+_MAX_UNROLLED = 8
+
 
 class Clipped(NamedTuple):
     """Sums over the examples that a mask keeps."""
@@ -61,9 +64,10 @@ def clipped_sum(
     scales = dict(zip(squares, bound / jnp.maximum(norms, bound), strict=True))
 
     def total(path: tuple, leaf: jax.Array) -> jax.Array:
-        axes = range(1, leaf.ndim)
-        scaled = leaf * jnp.expand_dims(scales[layer_of(path)], axes)
-        return jnp.where(jnp.expand_dims(kept, axes), scaled, 0).sum(0).astype(leaf.dtype)
+        rows = kept, scales[layer_of(path)], leaf
+        if len(leaf) <= _MAX_UNROLLED:
+            return jnp.asarray(sum(map(_scaled, *rows)), leaf.dtype)
+        return jax.vmap(_scaled)(*rows).sum(0).astype(leaf.dtype)
 
     return Clipped(
         jax.tree.map_with_path(total, gradients),
@@ -71,6 +75,10 @@ def clipped_sum(
         mask.sum(),
         (mask & ~(norms <= bound).all(0)).sum(),
     )
+
+
+def _scaled(kept: jax.Array, scale: jax.Array, gradient: jax.Array) -> jax.Array:
+    return jnp.where(kept, scale * gradient, 0)
 
 
 def noisy_mean(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jswarm.data import Data
-from jswarm.report.page import write_report
 from jswarm.report.reading import TWIN_FOLDER
 from jswarm.runs import hosts, presets
 from jswarm.runs.batch import Layout, drive
@@ -81,6 +80,8 @@ def _train(
             _log.info("Now the same without privacy.")
             _train(run.plan.without_privacy(), path / TWIN_FOLDER, label, on_progress, devices)
         if run.totals.rounds and hosts.is_writer():
+            from jswarm.report.page import write_report  # Slow to import, and not needed before.
+
             write_report(path)
     return Result(path, run.summary)
 

@@ -4,6 +4,7 @@ There, XLA has fast kernels only for ungrouped NHWC/HWIO convolutions. Autodiff'
 convolutions and `vmap`'s grouped ones are neither, and run up to 30 times slower.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -11,10 +12,13 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
+from jswarm.snn.precision import in_precision
+
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolves `[T, H, W, B, C]` with an odd-sized `[h, w, C, D]`, keeping H and W."""
-    return lax.platform_dependent(x, kernel, cpu=_convolve_on_cpu, default=convolve_plainly)
+    elsewhere = functools.partial(in_precision, convolve_plainly)
+    return lax.platform_dependent(x, kernel, cpu=_convolve_on_cpu, default=elsewhere)
 
 
 def convolve_plainly(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -82,7 +86,8 @@ def _backward(
     saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
-    mirrored = lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
+    # Without the barrier, XLA would compute the cotangent once for each use.
+    cotangent, mirrored = lax.optimization_barrier((cotangent, kernel[::-1, ::-1].swapaxes(2, 3)))
     return _interleaved(cotangent, mirrored), _kernel_gradient(x, cotangent, kernel.shape)
 
 

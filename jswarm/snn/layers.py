@@ -15,6 +15,7 @@ from jswarm.snn.activity import COLLECTION, Firing, Synapses, example_rates
 from jswarm.snn.convolution import convolve
 from jswarm.snn.dynamics import fire, simulate
 from jswarm.snn.neurons import Neuron
+from jswarm.snn.precision import in_precision
 
 
 def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
@@ -55,7 +56,7 @@ class Dense(nn.Module):
         kernel = self.param("kernel", _uniform(fan_in, self.gain), (fan_in, self.features))
         _report_synapses(self, x, kernel)
         # One matrix product over all steps and examples.
-        y = (x.reshape(-1, fan_in) @ kernel).reshape(*x.shape[:-1], self.features)
+        y = in_precision(jnp.matmul, x.reshape(-1, fan_in), kernel).reshape(*x.shape[:-1], -1)
         return y + self.param("bias", _uniform(fan_in), (self.features,)) if self.bias else y
 
 
