@@ -1,69 +1,101 @@
-"""Times one contestant's rounds in a process of its own, and prints the result as JSON.
+"""jswarm as a contestant. It leaves its data and its weights in a file, for the peers.
 
-python -m benchmarks.contestant PRESET VARIANT WORKLOAD.npz ROUNDS [DATA_PATH]
+python -m benchmarks.contestant PRESET OVERRIDES_JSON ROUNDS WORKLOAD.npz
 """
 
-import importlib
+from benchmarks.race import Contestant, race  # isort: skip (its clock starts before JAX's import)
+
+import dataclasses
 import json
-import resource
 import sys
 import time
-from collections.abc import Callable
 
-Round = Callable[[], float]
-"""Runs a round, and returns the test accuracy."""
+import jax
+import numpy as np
+import optax
+
+import jswarm
+from benchmarks.peers.work import CHECKED_EXAMPLES
+from jswarm.core.keys import flatten
+from jswarm.data import Data
+from jswarm.privacy import clipped_sum
+from jswarm.runs import devices
+from jswarm.simulation import compile_step
+from jswarm.simulation.memory import Device, fit
 
 
-def overrides(preset: str, data_path: str | None) -> dict[str, str]:
-    """Every UAV trains, as in the peers."""
-    settings = {"selection.name": "all", "battery.name": "unlimited"}
-    return settings | ({"data.path": data_path} if data_path else {})
+class Ours:
+    """The round on the devices that `jswarm train` would choose."""
 
+    def __init__(self, preset: str, overrides: dict) -> None:
+        devices.split_cpu()
+        self.config = jswarm.configure(preset, overrides)
+        self.experiment, (dataset, partition) = jswarm.prepare(self.config)
+        # The peers score only the test split.
+        self.data = Data(dataclasses.replace(dataset, validation=None), partition)
+        self.first = self.state = jswarm.init(jax.random.key(0), self.experiment, self.data)
+        chosen = devices.for_run(None, fit(self.experiment, self.data, Device.default()))
+        self.step = compile_step(self.experiment, self.data, self.state, chosen)
+        placed = self.step.input_shardings[0][1].partition.size
+        self.arguments = jax.device_put((self.experiment, self.data), placed)
 
-def _jswarm(preset: str, data_path: str | None = None) -> tuple[Round, str]:
-    import jax
-
-    import jswarm
-
-    experiment, data = jswarm.prepare(jswarm.configure(preset, overrides(preset, data_path)))
-    state = jswarm.init(jax.random.key(0), experiment, data)
-    step = jswarm.simulation.compile_step(experiment, data, state)
-
-    def run_round() -> float:
-        nonlocal state
-        state, record = step(experiment, data, state)
+    def run_round(self) -> float:
+        self.state, record = self.step(*self.arguments, self.state)
         return float(record.test.accuracy)
 
-    return run_round, f"jax {jax.__version__}"
+    def check(self) -> tuple[float, float]:
+        experiment, dataset, model = (
+            self.experiment,
+            self.data.dataset,
+            jax.device_get(self.state.model),
+        )
+        inputs, labels = (x[:CHECKED_EXAMPLES] for x in dataset.test)
 
+        def loss(params: dict, batch: tuple) -> jax.Array:
+            outputs = experiment.classifier(self.data).apply(model | {"params": params}, batch[0])
+            return experiment.loss(outputs, batch[1]).mean()
 
-def _peer(preset: str, variant: str, path: str) -> tuple[Round, str]:
-    import torch
+        batch = dataset.transform(inputs), labels
+        with jax.default_matmul_precision("float32"):
+            value, gradient = jax.jit(jax.value_and_grad(loss))(model["params"], batch)
+            if experiment.private:
+                singly, clip_norm = (
+                    jax.tree.map(lambda x: x[:, None], batch),
+                    experiment.privacy.clip_norm,
+                )
+                gradient = jax.jit(clipped_sum, static_argnums=0)(
+                    loss, model["params"], singly, clip_norm
+                )[0]
+        return float(value), float(optax.tree.norm(gradient))
 
-    from benchmarks.peers.fedavg import Workload
+    def save(self, path: str) -> None:
+        dataset, partition = jax.device_get(self.data)
+        arrays = partition._asdict() | {"classes": dataset.classes, "floor_s": self.floor_s()}
+        for name in ("train", "test"):
+            inputs, labels = getattr(dataset, name)
+            arrays |= {f"{name}_inputs": dataset.transform(inputs), f"{name}_labels": labels}
+        if self.experiment.private:
+            arrays["noise_multiplier"] = self.experiment.privacy.schedule.noise_multiplier.max()
+        arrays |= flatten({"first": self.first.model, "trained": self.state.model})
+        np.savez(path, settings=json.dumps(flatten(self.config.to_dict())), **arrays)
 
-    torch.manual_seed(0)
-    work = Workload.load(path)
-    run_round = getattr(importlib.import_module(f"benchmarks.peers.{preset}"), variant)(work)
-    run_round(work.shortened())
-    return lambda: run_round(work), f"torch {torch.__version__}"
-
-
-def main(preset: str, variant: str, path: str, rounds: str, *data_path: str) -> None:
-    began = time.perf_counter()
-    if variant == "jswarm":
-        run_round, version = _jswarm(preset, *data_path)
-    else:
-        run_round, version = _peer(preset, variant, path)
-    result = {"version": version, "start_s": time.perf_counter() - began, "round_s": []}
-    for _ in range(int(rounds)):
-        began = time.perf_counter()
-        result["accuracy"] = run_round()
-        result["round_s"].append(time.perf_counter() - began)
-    unit = 1 if sys.platform == "darwin" else 1024
-    result["peak_bytes"] = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(json.dumps(result))
+    def floor_s(self) -> float:
+        """The time of a round's multiplications alone, at the rate of a large matrix product."""
+        dataset, model = self.data.dataset, self.first.model
+        activity = self.experiment.classifier(self.data).observe(model, dataset.blank_batch())[1]
+        macs = [layer.connections * layer.passes for layer in activity.synapses.values()]
+        trained = int(self.data.partition.size.sum()) * self.experiment.training.epochs
+        scored = len(dataset.test.labels)
+        side = 2048 if jax.default_backend() == "cpu" else 8192
+        square, seconds = jax.numpy.ones((side, side)), []
+        for _ in range(12):
+            began = time.perf_counter()
+            jax.numpy.matmul(square, square, precision="highest").block_until_ready()
+            seconds.append(time.perf_counter() - began)
+        return (trained * (3 * sum(macs) - macs[0]) + scored * sum(macs)) / side**3 * min(seconds)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    ours = Ours(sys.argv[1], json.loads(sys.argv[2]))
+    race(Contestant(f"jax {jax.__version__}", ours.run_round, ours.check), int(sys.argv[3]))
+    ours.save(sys.argv[4])

@@ -113,7 +113,9 @@ def test_spikes_and_gradients_of_the_whole_network(torch, hoist):
 
 
 def test_clipped_sums_agree_with_opacus(torch):
-    from benchmarks.peers import pereira
+    import opacus
+
+    from benchmarks.peers import fedavg, pereira
 
     inputs = jnp.round(jax.random.normal(helpers.key(), (6, 200, 20)) / 2).clip(-1, 1)
     labels = jnp.arange(6)
@@ -126,7 +128,7 @@ def test_clipped_sums_agree_with_opacus(torch):
     net = pereira.Net(8)
     for theirs, ours in zip(net.parameters(), in_order(params), strict=True):
         theirs.data = torch.tensor(np.array(ours))
-    model, optimizer = pereira.make_private(net, 0.0, 1.0, 6)
+    model, optimizer = opacus.GradSampleModule(net), fedavg.make_private(net, 0.0, 1.0, 6)
     pereira.loss(model(torch.tensor(np.array(inputs))), torch.arange(6)).backward()
     norms = torch.cat([p.grad_sample.flatten(1) for p in net.parameters()], 1).norm(dim=1)
     optimizer.max_grad_norm = norms.mean().item()

@@ -1,1 +1,1 @@
-"""The workloads in other libraries. Nothing here imports jswarm or JAX."""
+"""The workloads in other libraries. Nothing here imports jswarm."""

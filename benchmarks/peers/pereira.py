@@ -1,33 +1,47 @@
-"""A private step of `pereira` in snnTorch with Opacus, as their manuals show them."""
+"""The private round of `pereira` in snnTorch with Opacus."""
 
+import functools
 import itertools
-import time
+from collections.abc import Sequence
 
-import opacus
 import snntorch
 import torch
 from snntorch import surrogate
 from torch import nn
 
+from benchmarks.peers import fedavg
+from benchmarks.peers.work import Work
+from benchmarks.race import Contestant
+
 
 class Net(nn.Module):
     """Each dense layer is applied once to `[batch, time, features]`, as Opacus handles best."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, hidden: Sequence[int] = (256,) * 3, compiled: bool = False):
         super().__init__()
-        widths = itertools.pairwise([20, 256, 256, 256, classes])
+        widths = itertools.pairwise([20, *hidden, classes])
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in widths)
         # In a list, so that Opacus does not take the neuron's constants for BatchNorm's buffers.
         self.neuron = [snntorch.Leaky(beta=0.9, spike_grad=surrogate.fast_sigmoid(25))]
+        # Ten steps at a time, since all 200 take too long to compile.
+        self.fire = torch.compile(self._fire, dynamic=True) if compiled else self._fire
+
+    def _fire(self, currents: torch.Tensor, voltage: torch.Tensor) -> tuple:
+        spikes = []
+        for current in currents.unbind(1):
+            spike, voltage = self.neuron[0](current, voltage)
+            spikes.append(spike)
+        return torch.stack(spikes, 1), voltage
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        self.neuron[0].to(x.device)
         for layer in self.layers:
-            currents = layer(x)
-            voltage, spikes = torch.zeros_like(currents[:, 0]), []
-            for current in currents.unbind(1):
-                spike, voltage = self.neuron[0](current, voltage)
-                spikes.append(spike)
-            x = torch.stack(spikes, 1)
+            currents, pieces = layer(x), []
+            voltage = torch.zeros_like(currents[:, 0], requires_grad=torch.is_grad_enabled())
+            for piece in currents.split(10, 1):
+                spikes, voltage = self.fire(piece, voltage)
+                pieces.append(spikes)
+            x = torch.cat(pieces, 1)
         return x
 
 
@@ -36,36 +50,12 @@ def loss(spikes: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return (spikes.sum(1) - target).square().mean() / spikes.shape[1]
 
 
-def make_private(net: Net, noise_multiplier: float, clip_norm: float, batch_size: int) -> tuple:
-    model = opacus.GradSampleModule(net)
-    optimizer = opacus.optimizers.DPOptimizer(
-        torch.optim.Adam(model.parameters(), 1e-3),
-        noise_multiplier=noise_multiplier,
-        max_grad_norm=clip_norm,
-        expected_batch_size=batch_size,
-    )
-    return model, optimizer
+def stock(work: Work, compiled: bool = False) -> Contestant:
+    net = Net(work.settings["classes"], work.settings["network.hidden"], compiled)
+    adam = functools.partial(torch.optim.Adam, lr=work.learning_rate)
+    return fedavg.in_turn(net, loss, adam, work, 64, readout=lambda spikes: spikes.sum(1))
 
 
-def step_s(inputs: torch.Tensor, labels: torch.Tensor, batch_size: int, steps: int) -> float:
-    """The mean time of a step on Poisson batches."""
-    model, optimizer = make_private(Net(int(labels.max()) + 1), 1.0, 1.0, batch_size)
-    for step in range(-2, steps):
-        if step == 0:
-            began = time.perf_counter()
-        rows = torch.rand(len(labels)) < batch_size / len(labels)
-        optimizer.zero_grad()
-        loss(model(inputs[rows].float()), labels[rows]).backward()
-        optimizer.step()
-    return (time.perf_counter() - began) / steps
-
-
-if __name__ == "__main__":
-    import sys
-
-    import numpy as np
-
-    torch.manual_seed(0)
-    stored = np.load(sys.argv[1])
-    clips = torch.from_numpy(stored["inputs"]), torch.from_numpy(stored["labels"]).long()
-    print(step_s(*clips, int(sys.argv[2]), int(sys.argv[3])))
+def tuned(work: Work) -> Contestant:
+    torch._dynamo.config.recompile_limit = 64
+    return stock(work, compiled=True)

@@ -24,7 +24,7 @@ def count_devices() -> int:
 def across_devices(function: Callable[..., T], *rows: jax.Array) -> T:
     """`function(*rows)`, for a function whose every leaf has a row for each row given.
 
-    Rows are dealt to and fro along the devices, so a sorted list stays sorted on each, and is shared
+    Rows are dealt to and fro along the devices, so a sorted list stays sorted, and is shared
     evenly. To fill the last turn, some get a row of zeros. Every device gets all the results.
     """
     devices, count = count_devices(), len(rows[0])

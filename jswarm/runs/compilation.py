@@ -8,10 +8,14 @@ from typing import Any
 import jax
 
 from jswarm.data.download import cache_folder
+from jswarm.simulation import init
 from jswarm.simulation.parallel import compiler_options, step_points
 
 # Threads that need the same program wait for one of them to compile it.
 _LOCK = threading.Lock()
+
+quick_init = jax.jit(init, compiler_options={"xla_backend_optimization_level": 1})
+"""`init` runs once, so optimising it would take longer than it saves."""
 
 
 def use_persistent_cache() -> None:

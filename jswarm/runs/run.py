@@ -12,6 +12,7 @@ from jswarm.core import trees
 from jswarm.core.component import replace
 from jswarm.data import Data
 from jswarm.runs.budget import Budget
+from jswarm.runs.compilation import quick_init
 from jswarm.runs.config import Plan
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.summary import environment, summarize
@@ -84,7 +85,7 @@ class Run:
     def _first_state(self) -> State:
         arguments = jax.random.key(self.plan.setup.seed), self.experiment, self.data
         if not self.folder.checkpoint:
-            return trees.to_host(init(*arguments))
+            return trees.to_host(quick_init(*arguments))
         shapes = jax.eval_shape(trees.unwrap_keys, init.eval_shape(*arguments))
         return self.folder.checkpoint.restore(shapes)
 
