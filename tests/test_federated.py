@@ -110,3 +110,18 @@ def test_every_example_is_scored_once_whatever_the_batch(data, batch_size):
         ),
         rtol=1e-5,
     )
+
+
+@pytest.mark.parametrize(("chunk", "real"), [(3, 8), (3, 4), (1, 8), (5, 0)])
+def test_a_batch_in_parts_has_the_gradient_of_the_whole(data, chunk, real):
+    experiment = helpers.experiment()
+    model, learner = (
+        experiment.init_model(helpers.key(), data),
+        (experiment.classifier(data), experiment.loss),
+    )
+    batch = federated.draw_batch(helpers.key(), data, 3, 0, 8)._replace(mask=np.arange(8) < real)
+    whole, parts = (
+        jax.jit(lambda c=c: federated.batch_gradient(helpers.key(), *learner, model, batch, c))()
+        for c in (None, chunk)
+    )
+    chex.assert_trees_all_close(parts, whole, rtol=1e-4, atol=1e-7)

@@ -1,5 +1,6 @@
 """The gradient of one local step: plain, from a shuffled batch, or private, from a Poisson one."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -26,6 +27,10 @@ class Tally(NamedTuple):
     loss: jax.Array
     examples: jax.Array
     clipped: jax.Array
+
+    @classmethod
+    def zero(cls) -> "Tally":
+        return cls(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
 
 
 def count_batches(size: jax.Array | int, batch_size: int) -> jax.Array:
@@ -56,25 +61,48 @@ def draw_batch(
 
 
 def batch_gradient(
-    key: jax.Array, classifier: Classifier, loss: Loss, variables: Variables, batch: Batch
+    key: jax.Array,
+    classifier: Classifier,
+    loss: Loss,
+    variables: Variables,
+    batch: Batch,
+    chunk: int | None = None,
 ) -> tuple[PyTree, Variables, Tally]:
-    """The gradient of a batch's mean loss, and the new running statistics."""
-    statistics = {name: value for name, value in variables.items() if name != "params"}
+    """The gradient of a batch's mean loss, and the new running statistics.
 
-    def mean_loss(params: PyTree) -> tuple[jax.Array, tuple[Variables, jax.Array]]:
+    A `divisible` network takes the batch in parts of `chunk`, whose activations stay in the cache.
+    Padding must come last.
+    """
+    statistics = {name: value for name, value in variables.items() if name != "params"}
+    examples = batch.mask.sum()
+
+    def share_of_loss(params: PyTree, part: Batch) -> tuple[jax.Array, tuple[Variables, Tally]]:
         outputs, updated = classifier.apply(
             {"params": params, **statistics},
-            batch.inputs,
-            batch.mask,
+            part.inputs,
+            part.mask,
             train=True,
             rngs={"dropout": key},
             mutable=list(statistics),
         )
-        total = jnp.where(batch.mask, loss(outputs, batch.labels), 0).sum()
-        return total / jnp.maximum(batch.mask.sum(), 1), (dict(updated), total)
+        total = jnp.where(part.mask, loss(outputs, part.labels), 0).sum()
+        tally = Tally(total, part.mask.sum(), jnp.zeros((), int))
+        return total / jnp.maximum(examples, 1), (dict(updated), tally)
 
-    gradient, (updated, total) = jax.grad(mean_loss, has_aux=True)(variables["params"])
-    return gradient, updated, Tally(total, batch.mask.sum(), jnp.zeros((), int))
+    gradient_of = functools.partial(jax.grad(share_of_loss, has_aux=True), variables["params"])
+    if not (classifier.network.divisible and chunk and chunk < len(batch.mask)):
+        gradient, (updated, tally) = gradient_of(batch)
+        return gradient, updated, tally
+
+    def add_part(index: jax.Array, sums: tuple[PyTree, Tally]) -> tuple[PyTree, Tally]:
+        rows = index * chunk + jnp.arange(chunk)
+        part = jax.tree.map(lambda x: jnp.take(x, rows, 0, fill_value=0), batch)
+        gradient, (_, tally) = gradient_of(part)
+        return jax.tree.map(jnp.add, sums, (gradient, tally))
+
+    zeros = trees.zeros_like(variables["params"]), Tally.zero()
+    gradient, tally = jax.lax.fori_loop(0, count_batches(examples, chunk), add_part, zeros)
+    return gradient, statistics, tally
 
 
 def private_gradient(
@@ -85,10 +113,11 @@ def private_gradient(
     params: PyTree,
     data: Data,
     uav: jax.Array,
+    chunk: int = 8,
 ) -> tuple[PyTree, Tally]:
-    """One step of DP-SGD on a client's data, as its schedule lays down."""
+    """One step of DP-SGD on a client's data, with `chunk` per-example gradients at a time."""
     schedule, size = privacy.calibrated(), jnp.asarray(data.partition.size[uav])
-    rate, width = schedule.sampling_rate[uav], privacy.examples_per_chunk or 8
+    rate = schedule.sampling_rate[uav]
 
     # Each example goes through the transform and the network alone, so none can touch another.
     def example_loss(params: PyTree, position: jax.Array) -> jax.Array:
@@ -99,11 +128,11 @@ def private_gradient(
 
     def add_chunk(sums: Clipped, positions: jax.Array, mask: jax.Array) -> Clipped:
         per_layer = privacy.clipping == "per_layer"
-        chunk = clipped_sum(example_loss, params, positions, privacy.clip_norm, mask, per_layer)
-        return jax.tree.map(jnp.add, sums, chunk)
+        part = clipped_sum(example_loss, params, positions, privacy.clip_norm, mask, per_layer)
+        return jax.tree.map(jnp.add, sums, part)
 
-    zeros = Clipped(trees.zeros_like(params), jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
-    sums = fold_poisson_batch(stream(key, "sampling"), size, rate, width, add_chunk, zeros)
+    zeros = Clipped(trees.zeros_like(params), *Tally.zero())
+    sums = fold_poisson_batch(stream(key, "sampling"), size, rate, chunk, add_chunk, zeros)
     noise, expected_size = schedule.noise_multiplier[uav], jnp.maximum(rate * size, 1)
     gradient = noisy_mean(
         stream(key, "noise"), sums.gradient, privacy.clip_norm, noise, expected_size

@@ -39,6 +39,13 @@ class Training:
     clients_per_chunk: int | None = field(
         None, "Clients trained in one vmap; chosen for the device unless set", low=1
     )
+    examples_per_chunk: int | None = field(
+        None,
+        "Examples of a step that go through at once, under privacy or in an MLP; chosen for the "
+        "device unless set",
+        low=1,
+        high=65536,
+    )
     skip: bool = field(False, "Fly and keep the books as if training, but learn nothing")
 
 
@@ -54,17 +61,19 @@ def train_client(
     privacy: Privacy | None = None,
 ) -> tuple[Variables, Tally]:
     """One UAV's model after its local epochs. One with no data, or not `active`, takes no step."""
-    optimizer = training.optimizer.build(training.learning_rate)
+    optimizer, chunk = training.optimizer.build(training.learning_rate), training.examples_per_chunk
 
     def gradient_at(step: jax.Array, variables: Variables) -> tuple[PyTree, Variables, Tally]:
         if isinstance(privacy, DpSgd):
             step_key, params = stream(key, "private step", step), variables["params"]
             gradient, tally = private_gradient(
-                step_key, classifier, loss, privacy, params, data, uav
+                step_key, classifier, loss, privacy, params, data, uav, chunk or 8
             )
             return gradient, {}, tally
         batch = draw_batch(key, data, uav, step, training.batch_size)
-        return batch_gradient(stream(key, "dropout", step), classifier, loss, variables, batch)
+        return batch_gradient(
+            stream(key, "dropout", step), classifier, loss, variables, batch, chunk
+        )
 
     def take_step(step: jax.Array, carry: PyTree) -> PyTree:
         variables, optimizer_state, total = carry
@@ -82,8 +91,7 @@ def train_client(
     else:
         size = jnp.asarray(data.partition.size[uav])
         steps = training.epochs * count_batches(size, training.batch_size)
-    nothing = Tally(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
-    start = variables, optimizer.init(variables["params"]), nothing
+    start = variables, optimizer.init(variables["params"]), Tally.zero()
     variables, _, tally = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
     return variables, tally
 

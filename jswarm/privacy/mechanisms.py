@@ -51,12 +51,6 @@ class DpSgd(Privacy):
     count_share: float = field(
         0.25, "Class counts, if a rule reads them, alone cost this share", low=0.01, high=0.9
     )
-    examples_per_chunk: int | None = field(
-        None,
-        "Per-example gradients in one vmap; chosen for the device unless set",
-        low=1,
-        high=4096,
-    )
     schedule: Schedule | None = field(None, "Made by `calibrate`", derived=True)
 
     def validate(self) -> None:

@@ -9,7 +9,6 @@ from jswarm.core.component import replace
 from jswarm.core.errors import InputError
 from jswarm.core.trees import PyTree, count_bytes
 from jswarm.data import Data
-from jswarm.privacy import DpSgd
 from jswarm.simulation import disclosure
 from jswarm.simulation.experiment import Experiment
 
@@ -20,6 +19,8 @@ _MODEL_COPIES = 6
 _UAV_BYTES = 1024
 # Scoring on the CPU is fastest when a batch's activations about fill the last cache.
 _CPU_BATCH_BYTES = 2**26
+# Training is, when a part of a batch saves about this much for its backward pass.
+_CPU_PART_BYTES = 2**24
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
 _CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
 
@@ -65,15 +66,9 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     training, evaluation = experiment.training, experiment.evaluation
     saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
     example_bytes = -(-saved_bytes // training.batch_size)
-    client_bytes = _ACTIVATION_COPIES * saved_bytes + _MODEL_COPIES * model_bytes
-    widths = {}
-    if isinstance(experiment.privacy, DpSgd):
-        usual = min(_CPU_EXAMPLES if device.is_cpu else _ACCELERATOR_EXAMPLES, training.batch_size)
-        width = widths["privacy.examples_per_chunk"] = (
-            experiment.privacy.examples_per_chunk or usual
-        )
-        each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes
-        client_bytes = width * each_bytes + _MODEL_COPIES * model_bytes
+    examples = _examples_per_chunk(experiment, device, example_bytes, model_bytes)
+    each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes * experiment.private
+    client_bytes = examples * each_bytes + _MODEL_COPIES * model_bytes
     held_bytes = data_bytes + books_bytes + capacity * model_bytes
 
     if device.is_cpu:
@@ -96,8 +91,22 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
         )
-    widths |= {"training.clients_per_chunk": chunk, "evaluation.batch_size": batch}
+    widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
+    widths["evaluation.batch_size"] = batch
     return Fit(widths, data_bytes, total_bytes - data_bytes, capacity)
+
+
+def _examples_per_chunk(
+    experiment: Experiment, device: Device, example_bytes: int, model_bytes: int
+) -> int:
+    asked, batch_size = experiment.training.examples_per_chunk, experiment.training.batch_size
+    if experiment.private:
+        return asked or min(_CPU_EXAMPLES if device.is_cpu else _ACCELERATOR_EXAMPLES, batch_size)
+    if not experiment.network.divisible or not (asked or device.is_cpu):
+        return batch_size
+    # Each part adds a whole gradient to the sum, so it must be large beside the model.
+    most = max(max(_CPU_PART_BYTES, 8 * model_bytes) // example_bytes, 1)
+    return min(asked or -(-batch_size // -(-batch_size // most)), batch_size)
 
 
 @jax.jit

@@ -33,7 +33,7 @@ def simulate(
         return state, (spikes, state)
 
     varying = currents if len(currents) > 1 else None
-    return lax.scan(advance, neuron.init(currents[0]), varying, _length(currents, steps))[1]
+    return lax.scan(advance, _at_rest(neuron, currents[0]), varying, _length(currents, steps))[1]
 
 
 def fire(
@@ -57,6 +57,10 @@ def fire(
     return _average_windows(spikes) if pool else spikes
 
 
+def _at_rest(neuron: Neuron, current: jax.Array) -> PyTree:
+    return neuron.init(jnp.zeros_like(current))
+
+
 def _length(currents: jax.Array, steps: int | None) -> int:
     return len(currents) if len(currents) > 1 or steps is None else steps
 
@@ -77,7 +81,7 @@ _average_windows.defvjp(lambda x: (_average_windows(x), None), _spread_windows)
 
 
 def _unroll(neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool) -> list[jax.Array]:
-    state, outputs = neuron.init(currents[0]), []
+    state, outputs = _at_rest(neuron, currents[0]), []
     for t in range(steps):
         state, spikes = neuron.step(state, currents[t % len(currents)])
         outputs.append(_average_windows(spikes) if pool else spikes)
@@ -123,7 +127,7 @@ def _scan_forward(neuron: Neuron, currents: jax.Array) -> tuple[jax.Array, PyTre
     def advance(state: PyTree, current: jax.Array) -> tuple[PyTree, PyTree]:
         return neuron.step(state, current)[0], state
 
-    _, states = lax.scan(advance, neuron.init(currents[0]), currents)
+    _, states = lax.scan(advance, _at_rest(neuron, currents[0]), currents)
     return jax.vmap(neuron.step)(states, currents)[1], (neuron, states, currents)
 
 
@@ -136,12 +140,11 @@ def _scan_backward(saved: PyTree, cotangent: jax.Array) -> tuple[Neuron, jax.Arr
         d_neuron, d_state, d_current = pull((d_state, d_spikes))
         return (jax.tree.map(jnp.add, total, d_neuron), d_state), d_current
 
-    rest, pull_init = jax.vjp(type(neuron).init, neuron, currents[0])
+    rest, pull_init = jax.vjp(lambda neuron: _at_rest(neuron, currents[0]), neuron)
     zeros = jax.tree.map(jnp.zeros_like, (neuron, rest))
     inputs = states, currents, cotangent
     (d_neuron, d_rest), d_currents = lax.scan(retreat, zeros, inputs, reverse=True)
-    d_init, d_first = pull_init(d_rest)
-    return jax.tree.map(jnp.add, d_neuron, d_init), d_currents.at[0].add(d_first)
+    return jax.tree.map(jnp.add, d_neuron, *pull_init(d_rest)), d_currents
 
 
 _fire_scanned.defvjp(_scan_forward, _scan_backward)

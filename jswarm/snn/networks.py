@@ -1,6 +1,6 @@
 """Networks. With the neuron `Relu`, each is its own ANN twin."""
 
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import flax.linen as nn
 import jax
@@ -20,6 +20,9 @@ MAX_LAYERS = 64
 
 
 class Network(Protocol):
+    divisible: ClassVar[bool] = False
+    """True if it neither mixes examples nor draws at random, so a batch may go through in parts."""
+
     def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
         """Maps `[T, ..., B, C]` to `[T', B, classes]`, making Flax layers as it goes.
 
@@ -81,6 +84,11 @@ class Mlp(Network):
     readout: str = field("spikes", "Whether the last layer fires", options=("spikes", "linear"))
     gain: float = field(1.0, "Scales the initial weights", above=0, high=1000)
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
+
+    divisible: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        cls.divisible = vars(cls).get("divisible", False)  # A subclass may add dropout or a norm.
 
     def validate(self) -> None:
         _check_depth(self.hidden)
