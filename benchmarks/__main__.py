@@ -97,7 +97,7 @@ def compare(name: str, workload: Workload, path: Path, peers: list[Peer]) -> tup
     row("", "The floor", f"{floor_s:.3g} s", f"{floor_s / min(ours['round_s']):.2f}x", *[""] * 4)
     for peer in peers:
         try:
-            result = run_peer(peer, path, workload.rounds)
+            result = run_peer(peer, path, peer.rounds or workload.rounds)
         except subprocess.CalledProcessError:
             row("", peer.label, "failed", *[""] * 5)
             agreed = False

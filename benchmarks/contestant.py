@@ -34,7 +34,8 @@ class Ours:
         # The peers score only the test split.
         self.data = Data(dataclasses.replace(dataset, validation=None), partition)
         self.first = self.state = jswarm.init(jax.random.key(0), self.experiment, self.data)
-        chosen = devices.for_run(None, fit(self.experiment, self.data, Device.default()))
+        fitted = fit(self.experiment, self.data, Device.default())
+        chosen = devices.for_run(None, fitted, self.experiment, self.data)
         self.step = compile_step(self.experiment, self.data, self.state, chosen)
         placed = self.step.input_shardings[0][1].partition.size
         self.arguments = jax.device_put((self.experiment, self.data), placed)

@@ -8,6 +8,7 @@ class Peer(NamedTuple):
     builder: str  # `module.function`, under `benchmarks.peers`
     tuned: bool = True
     per_core: bool = False  # a process on each core, which trains its share of the clients
+    rounds: int | None = None  # if fewer than the workload's
     devices: tuple[str, ...] = ("cpu", "cuda")
 
 
@@ -47,7 +48,7 @@ HEADLINE = {
             Peer("SpikingJelly, Triton kernels", "shang.triton", devices=_GPU),
             Peer("SpikingJelly, CuPy kernels", "shang.cupy", devices=_GPU),
             Peer("SpikingJelly, clients in groups", "shang.grouped", devices=_GPU),
-            Peer("SpikingJelly, stock", "shang.stock", tuned=False),
+            Peer("SpikingJelly, stock", "shang.stock", tuned=False, rounds=1),
         ],
         rounds=2,
     ),

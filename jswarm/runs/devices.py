@@ -9,9 +9,15 @@ import os
 from typing import Any
 
 import jax
+import numpy as np
 
 from jswarm.core.errors import InputError
+from jswarm.data import Data
+from jswarm.simulation import Experiment
 from jswarm.simulation.memory import Device, Fit
+
+# Passing a client's model to another core costs about as much as going through it this often.
+_GATHERING_COST = 80
 
 _made_of_cores = False
 
@@ -36,11 +42,15 @@ def split_cpu() -> None:
         _made_of_cores = True
 
 
-def for_run(asked: int | None, fit: Fit) -> list[Any]:
+def for_run(asked: int | None, fit: Fit, experiment: Experiment, data: Data) -> list[Any]:
     """The devices asked for; or else all, but only as many cores as are of use."""
     device = Device.default()
     if asked or not (_made_of_cores and device.is_cpu):
         return _first(asked)
+    training, sizes = experiment.training, np.asarray(data.partition.size)
+    steps = training.epochs * np.ceil(sizes / training.batch_size).mean()
+    if steps * fit.step_cost < _GATHERING_COST:
+        return _first(1)
     # Cores share one memory, in which each would hold the data and all the updates.
     room = device.bytes // 8 // (fit.data_bytes + fit.run_bytes)
     return jax.devices()[: max(min(fit.clients, room), 1)]

@@ -69,7 +69,7 @@ def _train(
     identity, partition = identify(plan, dataset.fingerprint()), plan.deal(dataset)
     hosts.require_same((identity, plan.setup.rounds, plan.setup.paired), "settings or data")
     fitted = fit(plan.experiment, Data(dataset, partition), Device.default())
-    mesh = device_mesh(1, for_run(devices, fitted))
+    mesh = device_mesh(1, for_run(devices, fitted, plan.experiment, Data(dataset, partition)))
     dataset = hosts.place(dataset, mesh)
     path = Path(workdir or Path("runs") / f"{label}-{short_hash(identity)}").expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:

@@ -20,7 +20,7 @@ _UAV_BYTES = 1024
 # Scoring on the CPU is fastest when a batch's activations about fill the last cache.
 _CPU_BATCH_BYTES = 2**26
 # Training is, when a part of a batch saves about this much for its backward pass.
-_CPU_PART_BYTES = 2**24
+_CPU_PART_BYTES = 2**23
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
 _CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
 
@@ -43,6 +43,7 @@ class Fit(NamedTuple):
     data_bytes: int  # which the runs of a sweep share
     run_bytes: int
     clients: int = 0  # the most that train in a round
+    step_cost: float = 0.0  # the memory that a local step goes through, in models
 
 
 def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
@@ -93,20 +94,22 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
         )
     widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
     widths["evaluation.batch_size"] = batch
-    return Fit(widths, data_bytes, total_bytes - data_bytes, capacity)
+    step_cost = _ACTIVATION_COPIES * saved_bytes / max(model_bytes, 1) + _MODEL_COPIES
+    return Fit(widths, data_bytes, total_bytes - data_bytes, capacity, step_cost)
 
 
 def _examples_per_chunk(
     experiment: Experiment, device: Device, example_bytes: int, model_bytes: int
 ) -> int:
     asked, batch_size = experiment.training.examples_per_chunk, experiment.training.batch_size
+    # Each part adds a whole gradient to the sum, so it must be large beside the model.
+    cached = max(max(_CPU_PART_BYTES, 8 * model_bytes) // example_bytes, 1)
     if experiment.private:
-        return asked or min(_CPU_EXAMPLES if device.is_cpu else _ACCELERATOR_EXAMPLES, batch_size)
+        usual = min(cached, _CPU_EXAMPLES) if device.is_cpu else _ACCELERATOR_EXAMPLES
+        return min(asked or usual, batch_size)
     if not experiment.network.divisible or not (asked or device.is_cpu):
         return batch_size
-    # Each part adds a whole gradient to the sum, so it must be large beside the model.
-    most = max(max(_CPU_PART_BYTES, 8 * model_bytes) // example_bytes, 1)
-    return min(asked or -(-batch_size // -(-batch_size // most)), batch_size)
+    return min(asked or -(-batch_size // -(-batch_size // cached)), batch_size)
 
 
 @jax.jit

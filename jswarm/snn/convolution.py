@@ -14,6 +14,9 @@ from jax.custom_batching import custom_vmap, sequential_vmap
 
 from jswarm.snn.precision import in_precision
 
+# With fewer output channels, XLA turns to a kernel that is slower than computing spare ones.
+_MIN_FEATURES = 17
+
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Convolves `[T, H, W, B, C]` with an odd-sized `[h, w, C, D]`, keeping H and W."""
@@ -42,8 +45,10 @@ def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
     t, h, w, b, c = x.shape
     rows, columns = kernel.shape[0] // 2, kernel.shape[1] // 2 * b
     padding = [(rows, rows), (columns, columns)]
+    features = kernel.shape[-1]
+    kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, max(_MIN_FEATURES - features, 0))])
     wide = _nhwc(x.reshape(t, h, w * b, c), kernel, padding, rhs_dilation=(1, b))
-    return wide.reshape(t, h, w, b, -1)
+    return wide.reshape(t, h, w, b, -1)[..., :features]
 
 
 @_interleaved.def_vmap

@@ -52,6 +52,8 @@ def fire(
         spikes, _ = simulate(neuron, currents, steps)
     elif steps <= _MAX_UNROLLED:
         return _fire_unrolled(neuron, currents, steps, pool)
+    elif pool:
+        return _fire_and_pool(neuron, currents, steps)
     else:
         spikes = _fire_scanned(neuron, jnp.broadcast_to(currents, (steps, *currents.shape[1:])))
     return _average_windows(spikes) if pool else spikes
@@ -115,6 +117,18 @@ def _backward(
 
 
 _fire_unrolled.defvjp(_forward, _backward)
+
+
+def _fire_and_pool(neuron: Neuron, currents: jax.Array, steps: int) -> jax.Array:
+    """A loop that keeps only the states at full size, and a held current only once."""
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def advance(state: PyTree, current: jax.Array | None) -> tuple[PyTree, jax.Array]:
+        state, spikes = neuron.step(state, currents[0] if current is None else current)
+        return state, _average_windows(spikes)
+
+    varying = currents if len(currents) > 1 else None
+    return lax.scan(advance, _at_rest(neuron, currents[0]), varying, steps)[1]
 
 
 @jax.custom_vjp
