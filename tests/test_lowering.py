@@ -1,0 +1,28 @@
+"""Every preset's round lowers for accelerators, which takes no such device."""
+
+import jax
+import numpy as np
+import pytest
+
+import jswarm
+from jswarm.data import Data, Dataset, Split
+from jswarm.runs.config import Plan
+from jswarm.runs.presets import presets
+from jswarm.simulation.memory import Device, fit
+
+
+@pytest.mark.parametrize(
+    ("preset", "precision"), [*((name, "float32") for name in presets()), ("shang", "bfloat16")]
+)
+def test_a_preset_lowers_for_cuda_and_tpu(preset, precision):
+    plan = Plan.resolve(preset, {"precision": precision, "partition.name": "iid"}).with_horizon(50)
+    shape = (200, 20) if "speech" in plan.settings()["data"]["name"] else (28, 28, 1)
+    split = Split(np.zeros((400, *shape), np.int8), np.arange(400, dtype=np.int32) % 10)
+    dataset = Dataset(split, split, 10, validation=split)
+    data = Data(dataset, plan.deal(dataset))
+    widths = fit(plan.experiment, data, Device(is_cpu=False, bytes=80 * 2**30)).widths
+    experiment = jswarm.calibrate(jswarm.replace(plan.experiment, widths), data)
+    assert experiment.training.clients_per_chunk > 1
+    state = jswarm.init.eval_shape(jax.random.key(0), experiment, data)
+    exported = jax.export.export(jswarm.step, platforms=["cuda", "tpu"])(experiment, data, state)
+    assert ("xbf16>" in exported.mlir_module()) == (precision == "bfloat16")
