@@ -29,6 +29,7 @@ class Ours:
 
     def __init__(self, preset: str, overrides: dict) -> None:
         devices.split_cpu()
+        devices.keep_freed_memory()
         self.config = jswarm.configure(preset, overrides)
         self.experiment, (dataset, partition) = jswarm.prepare(self.config)
         # The peers score only the test split.

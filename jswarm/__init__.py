@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jswarm.runs.config import configure as configure
     from jswarm.runs.config import prepare as prepare
     from jswarm.runs.loop import train as train
+    from jswarm.runs.model import load_model as load_model
     from jswarm.simulation import Experiment as Experiment
     from jswarm.simulation import calibrate as calibrate
     from jswarm.simulation import init as init
@@ -38,6 +39,7 @@ _HOMES = {
     "grid": "sweeps.axes",
     "init": "simulation",
     "load": "report.collection",
+    "load_model": "runs.model",
     "prepare": "runs.config",
     "replace": "core.component",
     "run": "simulation",
@@ -48,7 +50,7 @@ _HOMES = {
     "train": "runs.loop",
     "zipped": "sweeps.axes",
 }
-_PACKAGES = ("data", "federated", "privacy", "simulation", "snn", "swarm")
+_PACKAGES = ("data", "federated", "privacy", "simulation", "snn", "swarm", "testing")
 
 __all__ = list(_HOMES)
 

@@ -2,136 +2,103 @@
 
 import itertools
 
-import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jswarm
-from jswarm import federated, snn, swarm
+from jswarm import federated, snn, swarm, testing
 from jswarm.core.fields import fields_of
+from jswarm.data.partitions import PARTITIONS
 from jswarm.federated.aggregation import AGGREGATIONS
+from jswarm.federated.compression import COMPRESSIONS
+from jswarm.federated.rules import RULES
 from jswarm.federated.selection import SELECTIONS
 from jswarm.snn.losses import LOSSES
 from jswarm.snn.neurons import NEURONS
+from jswarm.snn.surrogates import SURROGATES
 from jswarm.swarm.battery import BATTERIES
+from jswarm.swarm.channel import CHANNELS
 from jswarm.swarm.election import ELECTIONS
-from jswarm.swarm.mobility import MOBILITIES
-from tests import helpers
+from tests import components, helpers
 
 KEY = helpers.key()
+TABLES = [SELECTIONS, ELECTIONS, AGGREGATIONS, RULES, COMPRESSIONS, BATTERIES, CHANNELS]
+TABLES += [NEURONS, SURROGATES, LOSSES, PARTITIONS]
+BUILT_IN = [cls() for table in TABLES for cls in table.values()]
+BUILT_IN += [swarm.RandomHeading(), swarm.Hover(), helpers.SMALL_MLP, helpers.SMALL_CONV]
+OWN = [components.Drift(), components.Signs(), components.Rota(), components.TopTwo()]
+OWN += [components.Adaptive(), components.Loopy()]
 
 
-def values(mask, seed, *shape):
-    """Random rows, the same for any seed where the mask is True."""
-    kept, other = (np.random.default_rng(s).uniform(0.3, 1, (len(mask), *shape)) for s in (0, seed))
-    return jnp.where(mask.reshape(-1, *[1] * len(shape)), kept, other)
-
-
-def selection(rule, mask, seed):
-    counts = (values(mask, seed, 4) * 3).astype(int) + jnp.array([1, 0, 0, 0])
-    roster = federated.Roster(mask, counts, values(mask, seed), 100 * values(mask, seed))
-    cohort, state = rule.invite(KEY, rule.init(len(mask)), roster)
-    chex.assert_shape([cohort.uavs, cohort.mask], (rule.capacity(len(mask)),))
-    times_chosen = jnp.zeros(len(mask)).at[cohort.uavs].add(cohort.mask)
-    return times_chosen, (rule.init(len(mask)), state)
-
-
-def election(rule, mask, seed):
-    links = swarm.Links.between(
-        KEY, swarm.LogDistance(), swarm.Radio(), 900 * values(mask, seed, 3)
-    )
-    ballot = swarm.Ballot(links, mask, mask, 5e3 * values(mask, seed))
-    leader, state = rule.elect(KEY, rule.init(len(mask)), ballot)
-    return (jnp.arange(len(mask)) == leader) & mask.any(), (rule.init(len(mask)), state)
-
-
-def aggregation(rule, mask, seed):
-    model, size = {"params": jnp.ones(3)}, (values(mask, seed) * 50).astype(int)
-    rates = federated.Rates(values(mask, seed), {}, values(mask, seed, 4))
-    reports = federated.Report(values(mask, seed), rates, rates)
-    models = {"params": values(mask, seed, 3)}
-    updates = federated.Updates(models, reports, size, mask, size % 3, values(mask, seed))
-    merged, state, _ = rule.aggregate(KEY, rule.init(model), model, updates)
-    return merged, ((model, rule.init(model)), (merged, state))
-
-
-def mobility(model, mask, seed):
-    start = model.init(KEY, len(mask))
-    end = model.fly(KEY, start, 30 * values(mask, seed))
-    return jnp.where(mask[:, None], end.position_m, 0), (start, end)
-
-
-def battery(model, mask, seed):
-    airframe, flight = swarm.Airframe(), swarm.Hover().init(KEY, len(mask))
-    start, seconds = model.init(KEY, airframe, flight), 90 * values(mask, seed)
-    end, _ = model.settle(start, airframe, flight, 10 * seconds, mask, seconds)
-    return jnp.where(mask, model.level(end), 0), (start, end)
-
-
-def neuron(model, mask, seed):
-    current = 3 * values(mask, seed, 2)
-    state, spikes = model.step(model.init(current), current)
-    return jnp.where(mask[:, None], spikes, 0), (model.init(current), state)
-
-
-def loss(function, mask, seed):
-    outputs = jnp.moveaxis(values(mask, seed, 3, 4), 0, 1)
-    return jnp.where(mask, function(outputs, jnp.arange(len(mask)) % 4), 0), (None, None)
-
-
-KINDS = {
-    selection: SELECTIONS,
-    election: ELECTIONS,
-    aggregation: AGGREGATIONS,
-    mobility: MOBILITIES,
-    battery: BATTERIES,
-    neuron: NEURONS,
-    loss: LOSSES,
-}
-CASES = [
-    pytest.param(use, cls(), id=f"{use.__name__}-{name}")
-    for use, choices in KINDS.items()
-    for name, cls in choices.items()
-]
-SOME = jnp.array([True, False, True, True, False, True])
-
-
-@pytest.mark.parametrize(("use", "component"), CASES)
-def test_a_component_keeps_its_contract(use, component):
-    traces = []
-
-    @jax.jit
-    def jitted(component, mask):
-        traces.append(None)
-        return use(component, mask, 1)
-
-    eager, _ = use(component, SOME, 2)
-    result, (before, after) = jitted(component, SOME)
-    chex.assert_trees_all_close(result, eager, rtol=1e-5, custom_message="jit, or a masked UAV")
-    chex.assert_trees_all_equal_shapes_and_dtypes(before, after)
-    if use in (selection, election):
-        assert np.all(result <= SOME)
-        assert result.any() or isinstance(component, swarm.Station)
-
-    other = jax.tree.map(lambda value: 0.9 * value, component)
-    expected, _ = jitted(other, ~SOME)
-    nobody, _ = jitted(other, SOME & False)
-    assert len(traces) == 1
-    chex.assert_tree_all_finite(nobody)
-    assert use not in (selection, election) or not nobody.any()
-
-    stacked = jax.tree.map(lambda *leaves: jnp.array(leaves), component, other)
-    batched, _ = jax.vmap(jitted)(stacked, jnp.stack([SOME, ~SOME]))
-    chex.assert_trees_all_close(jax.tree.map(lambda x: x[1], batched), expected, rtol=1e-5)
-    chex.assert_tree_all_finite(jitted(component, SOME[:1])[0])
-
-
-@pytest.mark.parametrize(("use", "component"), CASES)
-def test_a_component_explains_itself(use, component):
+@pytest.mark.parametrize("component", BUILT_IN + OWN, ids=lambda part: type(part).__name__)
+def test_a_component_keeps_its_contract_and_explains_itself(component):
+    testing.check(component)
     assert type(component).__doc__.partition("\n")[0].endswith(".")
-    assert all(item.help for item in fields_of(type(component)).values())
+    assert component in OWN or all(item.help for item in fields_of(type(component)).values())
+
+
+def faulty(kind, **methods):
+    return jswarm.component(type("Mine", (kind,), methods))()
+
+
+def elects(choose):
+    return faulty(swarm.Election, elect=lambda self, key, state, ballot: choose(ballot, state))
+
+
+def _unmasked_mean(self, key, state, model, updates):
+    shares = updates.mask / jnp.maximum(updates.mask.sum(), 1)
+    return federated.Merged(jax.tree.map(lambda x: (x.T @ shares).T, updates.models))
+
+
+def _invites_twice(self, key, state, roster):
+    return federated.Cohort(jnp.zeros(len(roster.eligible), int), roster.eligible), state
+
+
+def _uncounted(self, x, classes, mask, train):
+    return nn.DenseGeneral(classes)(snn.flatten(x))
+
+
+@pytest.mark.parametrize(
+    ("component", "message"),
+    [
+        (swarm.Minimax, "Pass an instance"),
+        (type("Mine", (swarm.Minimax,), {})(), "Mark the class"),
+        (faulty(object), "must subclass"),
+        (elects(lambda ballot, state: (jnp.int32(1), state)), "chooses a UAV that is masked out"),
+        (elects(lambda ballot, state: ballot.present.argmax()), "and then the state"),
+        (elects(lambda ballot, state: (ballot.present.argmax(), 1)), "state must keep the form"),
+        (
+            elects(lambda b, state: (0 if b.present[0] else 2, state)),
+            r"test_contracts.py, line .*jnp.where",
+        ),
+        (elects(lambda ballot, state: ballot.battery), "fails when it is called .*battery"),
+        (faulty(federated.Aggregation, aggregate=_unmasked_mean), "rows that are masked out"),
+        (faulty(federated.Selection, invite=_invites_twice), "chooses a UAV twice"),
+        (
+            faulty(snn.Loss, __call__=lambda self, outputs, labels: outputs.mean()),
+            "for each example",
+        ),
+        (
+            faulty(snn.Neuron, step=lambda self, v, i: (v, (i > 1) * jnp.float32(1))),
+            "pass no gradient",
+        ),
+        (
+            faulty(snn.Surrogate, derivative=lambda self, x: jnp.exp(x) / (1 + jnp.exp(x)) ** 2),
+            "NaN",
+        ),
+        (faulty(snn.Network, forward=_uncounted), "count no operations"),
+        (
+            faulty(jswarm.data.Partitioner, assign=lambda self, rng, labels, *_: labels),
+            "from 0 to 0",
+        ),
+    ],
+)
+def test_a_fault_is_explained_in_the_users_terms(component, message):
+    with pytest.raises(testing.ContractError, match=message):
+        testing.check(component)
 
 
 NETWORKS = [helpers.SMALL_MLP, helpers.SMALL_CONV, snn.Mlp((12,), neuron=snn.Relu())]

@@ -24,6 +24,8 @@ def test_docstrings():
 def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": __name__})
+    if page.name != "walkthroughs.md":  # Which tests/test_install.py runs.
+        blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+        exec("\n".join(blocks), {"__name__": __name__})
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target

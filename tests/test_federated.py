@@ -46,7 +46,7 @@ def test_full_batch_sgd_with_momentum_follows_its_formula(data):
     classifier = snn.Classifier(snn.Mlp(hidden=(), neuron=snn.Relu()), 10)
     variables = classifier.init(helpers.key(), data.dataset.blank_batch())
     training = federated.Training(0.1, batch_size=32, epochs=3, optimizer=federated.Sgd(0.5))
-    trained, tally = federated.train_client(
+    trained, tally, _ = federated.train_client(
         helpers.key(), classifier, snn.CrossEntropy(), training, variables, data, 0
     )
     rows = data.partition.indices[:23]

@@ -1,11 +1,15 @@
 """The package as users install it, run from another folder."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
+import jswarm
 from tests import helpers
 
 pytestmark = pytest.mark.install
@@ -21,6 +25,27 @@ def test_an_installed_package_runs_quickstart(tmp_path, route):
     if route == "wheel":
         call(scripts / "pip", "wheel", "--quiet", "--no-deps", helpers.ROOT)
     (target,) = tmp_path.glob("*.whl") if route == "wheel" else [f"git+{helpers.ROOT.as_uri()}"]
-    call(scripts / "pip", "install", "--quiet", target)
+    call(scripts / "pip", "install", "--quiet", target, "nir", "tensorboardX")
     call(scripts / "jswarm", "train", "--workdir=run")
     assert json.loads((tmp_path / "run" / "summary.json").read_text())["test_accuracy"] >= 0.75
+    if route == "wheel":
+        walk_through(tmp_path, f"{scripts}{os.pathsep}{os.environ['PATH']}")
+
+
+def walk_through(folder, path):
+    """Saves each Python block of the page, and runs each shell block."""
+    for i, (pixels, label) in enumerate(
+        zip(*jswarm.data.FashionMnistSample().load().train, strict=True)
+    ):
+        (folder / "photos" / f"kind {label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels[..., 0]).save(folder / "photos" / f"kind {label}" / f"{i}.jpg")
+    page = (helpers.ROOT / "docs" / "walkthroughs.md").read_text()
+    for language, block in re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            (folder / block.split()[1]).write_text(block)
+        else:
+            subprocess.run(
+                ["bash", "-ec", block], check=True, cwd=folder, env=os.environ | {"PATH": path}
+            )
+    assert jswarm.load(folder / "runs" / "photos").runs.test_accuracy[0] > 0.7
+    assert list(folder.glob("runs/photos/events/*tfevents*")) and (folder / "photos.nir").exists()

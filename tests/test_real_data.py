@@ -75,3 +75,11 @@ def test_private_speech_learns(tmp_path):
     summary = jswarm.train("private_speech", SPEECH, tmp_path).summary
     assert summary["test_accuracy"] >= 0.35
     assert summary["epsilon"] <= 5
+
+
+def test_quickstart_learns_eurosat_from_a_folder(tmp_path):
+    folder = helpers.SHARED_DATA / "eurosat_sample"
+    if not folder.is_dir():
+        pytest.skip("needs a sample of EuroSAT")
+    settings = {"data.name": "image_folder", "data.path": str(folder)}
+    assert jswarm.train("quickstart", settings, tmp_path).summary["test_accuracy"] > 0.3

@@ -89,7 +89,7 @@ def test_a_clip_kept_in_two_formats_counts_once(corpus):
 
 def test_clips_are_encoded_once_until_one_changes(corpus, tmp_path, monkeypatch):
     source, calls, encode_all = SpeechCommands(path=str(corpus)), [], audio.encode_all
-    monkeypatch.setattr(audio, "encode_all", lambda clips: calls.append(1) or encode_all(clips))
+    monkeypatch.setattr(audio, "encode_all", lambda *clips: calls.append(1) or encode_all(*clips))
     first = source.load().fingerprint()
     assert (source.load().fingerprint(), len(calls)) == (first, 1)
 

@@ -15,6 +15,7 @@ Federated learning with spiking networks on UAV swarms.
   jswarm train [--config=PRESET|FILE.py] [--config.KEY=VALUE ...] [--workdir=DIR]
       Runs an experiment: the preset quickstart, unless told otherwise. The same command again
       resumes it, and more rounds extend it. Without --workdir, it writes under ./runs/.
+        --on_round=MODULE:FUNCTION   Call it with the folder and each new row of rounds.csv
         --devices=N       Deal the clients over N devices, and not all
         --distributed[=HOST:PORT,PROCESSES,INDEX]   Be one of several hosts
 
@@ -33,6 +34,12 @@ Federated learning with spiking networks on UAV swarms.
   jswarm report DIR [--reference=DIR] [--target=ACCURACY]
       Writes DIR/report.html. A private run is compared with the reference, the same run without
       privacy. A sweep's methods are compared over seeds, with their cost to reach the target.
+
+  jswarm predict DIR FILE...
+      Names the class of each image or sound file, by a run's model.
+
+  jswarm export DIR [--output=FILE]
+      Writes that model as a NIR graph: DIR/model.nir, unless told otherwise.
 
   jswarm list [KEY]
       Shows the presets, and every component with its settings; or only those under KEY.
@@ -85,6 +92,27 @@ def _report(arguments: Arguments) -> int:
     return 0
 
 
+def _predict(arguments: Arguments) -> int:
+    if len(arguments.positional) < 2:
+        raise InputError("Give a run's folder and some files: jswarm predict DIR FILE...")
+    from jswarm.runs.model import load_model
+
+    folder, *files = arguments.positional
+    for file, name in zip(files, load_model(folder).predict_files(files), strict=True):
+        print(file, name, sep="\t")
+    return 0
+
+
+def _export(arguments: Arguments) -> int:
+    folder = _folder(arguments, "export")
+    from jswarm.runs.model import load_model
+
+    output = arguments.text("output") or folder / "model.nir"
+    load_model(folder).export_nir(output)
+    print(output)
+    return 0
+
+
 def _folder(arguments: Arguments, command: str) -> Path:
     _at_most(1, arguments, "Give one folder.")
     folder = arguments.positional[0] if arguments.positional else arguments.text("workdir")
@@ -106,7 +134,7 @@ def _at_most(count: int, arguments: Arguments, advice: str) -> None:
         raise InputError(f"Did not expect {arguments.positional[count]!r}. {advice}")
 
 
-_RUN_FLAGS = ["config", "workdir", "devices", "distributed"]
+_RUN_FLAGS = ["config", "workdir", "on_round", "devices", "distributed"]
 _COMMANDS = {
     "train": (_train, _RUN_FLAGS),
     "sweep": (
@@ -115,6 +143,8 @@ _COMMANDS = {
     ),
     "status": (_status, ["workdir", "all"]),
     "report": (_report, ["workdir", "reference", "target"]),
+    "predict": (_predict, []),
+    "export": (_export, ["workdir", "output"]),
     "list": (_list, []),
 }
 
@@ -128,6 +158,8 @@ def execute(argv: list[str]) -> int:
         if argv[0] not in _COMMANDS:
             raise InputError(f"{argv[0]!r} is not a command. {suggest(argv[0], _COMMANDS)}")
         command, names = _COMMANDS[argv[0]]
+        # As with `python -m`, so that `module:Class` finds a file in the current folder.
+        sys.path.append(str(Path.cwd()))
         return command(parse(argv[1:], names))
     except InputError as error:
         print(f"jswarm: {error}", file=sys.stderr)

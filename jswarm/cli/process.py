@@ -5,20 +5,18 @@ import logging
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 
 from jswarm.cli.arguments import Arguments
 from jswarm.core.errors import InputError
-from jswarm.runs import hosts
+from jswarm.runs import devices, hosts
 
 
 @contextlib.contextmanager
 def running(arguments: Arguments) -> Iterator[None]:
     """Joins any other hosts, and shows what the library logs."""
-    # As with `python -m`, so that `module:Class` finds a file in the current folder.
-    sys.path.append(str(Path.cwd()))
+    devices.keep_freed_memory()
     if peers := arguments.text("distributed"):
         _join(peers)
     logger, handler = logging.getLogger("jswarm"), _Notes()

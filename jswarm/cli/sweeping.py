@@ -21,6 +21,7 @@ def run_sweep(arguments: Arguments) -> bool:
         n: arguments.number(n) for n in ("batch", "devices", "workers", "jobs")
     }
     options["shard"] = arguments.text("shard") or "points"
+    options["on_round"] = arguments.text("on_round")
     slurm = _sbatch_options(arguments.flags["slurm"]) if arguments.flags["slurm"] else None
     if slurm is not None or options["workers"]:
         # Not even a component's own import may then take a GPU. Workers do not inherit this.

@@ -21,9 +21,9 @@ _SECONDS_BETWEEN_LINES = 1.0
 def train_with_progress(arguments: Arguments) -> bool:
     """Runs the experiment. False if it diverged."""
     config, workdir = arguments.text("config") or presets.DEFAULT, arguments.text("workdir")
-    devices = arguments.number("devices")
+    options = {"devices": arguments.number("devices"), "on_round": arguments.text("on_round")}
     with running(arguments), _bar() if sys.stderr.isatty() else _lines() as show:
-        folder, summary = train(config, arguments.overrides, workdir, show, devices=devices)
+        folder, summary = train(config, arguments.overrides, workdir, show, **options)
     if not hosts.is_writer():
         return summary["status"] != "diverged"
     if summary["status"] == "diverged":

@@ -18,7 +18,8 @@ def component(cls: type[T]) -> type[T]:
     new program. All others are traced, so they can be swept under `vmap` and differentiated.
 
     Each field is checked on construction. A method `validate(self)` may then check them against
-    each other, and raise an `InputError` whose message starts with a field's name.
+    each other, and raise an `InputError` whose message starts with a field's name. A method
+    `derive(self)` may return values for the `derived` fields, such as arrays read from a file.
 
     >>> @component
     ... class Gain:
@@ -52,6 +53,8 @@ def _check(self: Any) -> None:
     for name, item in fields_of(type(self)).items():  # type: ignore[arg-type]
         vars(self)[name] = item.checked(getattr(self, name))
     traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self))
+    if hasattr(self, "derive") and not traced:
+        vars(self).update(self.derive())
     if hasattr(self, "validate") and not traced:
         self.validate()
 

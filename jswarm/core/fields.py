@@ -18,7 +18,9 @@ PerUav = float | jax.Array
 
 Widths = tuple[int, ...]
 
-_STATIC = (int, bool, str, Widths)
+Names = tuple[str, ...]
+
+_STATIC = (int, bool, str, Widths, Names)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -79,6 +81,8 @@ class Field:
             return self._whole(value)
         elif self.kind == Widths:
             return tuple(self._whole(item) for item in np.atleast_1d(value).tolist())
+        elif self.kind == Names:
+            return tuple(map(str, value))
         elif self.kind in (float, PerUav):
             array = np.asarray(value)
             _require(array.dtype.kind in "iuf" and array.ndim <= (self.kind == PerUav))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from jswarm.core.errors import WriteError
+from jswarm.core.errors import InputError, WriteError
 
 PARTIAL = ".*.partial"
 """Matches the unfinished files that a killed process leaves behind."""
@@ -34,3 +34,12 @@ def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 text atomically."""
     with atomic_write(path) as file:
         file.write(text.encode())
+
+
+def stamp(path: Path) -> tuple[object, ...]:
+    """Changes whenever the file does."""
+    try:
+        info = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return info.st_size, info.st_mtime_ns, info.st_ctime_ns

@@ -61,6 +61,11 @@ def stack(rows: Sequence[T]) -> T:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
 
 
+def repeat(tree: T, count: int) -> T:
+    """A tree with that many equal rows."""
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)
+
+
 def map_rows(function: Callable[..., T], *rows: PyTree) -> T:
     """`vmap(function)(*rows)`; but one row is run plainly, since batched kernels are slower."""
     if len(jax.tree.leaves(rows)[0]) > 1:

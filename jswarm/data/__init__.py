@@ -1,12 +1,16 @@
 """Data sets, and ways to deal them out to UAVs."""
 
+from jswarm.data.audio_folder import AudioFolder
 from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Source, Split, Transform
 from jswarm.data.encoder import delta_modulate, encode_speech, log_mel
+from jswarm.data.images import ImageFolder
 from jswarm.data.mnist import FashionMnist, FashionMnistSample, Idx, Mnist
+from jswarm.data.npz import Npz
 from jswarm.data.partitions import ClassImbalance, Dirichlet, Iid, Partitioner, distribute
 from jswarm.data.speech_commands import SpeechCommands
 
 __all__ = [
+    "AudioFolder",
     "ClassImbalance",
     "Data",
     "Dataset",
@@ -15,8 +19,10 @@ __all__ = [
     "FashionMnistSample",
     "Idx",
     "Iid",
+    "ImageFolder",
     "Mnist",
     "Normalize",
+    "Npz",
     "Partition",
     "Partitioner",
     "Source",

@@ -9,6 +9,7 @@ import numpy as np
 
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
+from jswarm.core.fields import Names
 
 AnyArray = jax.Array | np.ndarray
 
@@ -43,6 +44,7 @@ class Dataset:
     classes: int
     transform: Transform = Normalize()
     validation: Split | None = None
+    class_names: Names = ()  # if they are more than their numbers
 
     def validate(self) -> None:
         for name in ("train", "test", "validation"):

@@ -51,6 +51,6 @@ def delta_modulate(signal: jax.Array) -> jax.Array:
 
 @jax.jit
 def encode_speech(waveforms: jax.Array) -> jax.Array:
-    """One-second clips at 16 kHz, `[N, 16000]`, as signed spikes `[N, STEPS, BANDS]` in int8."""
+    """Clips at 16 kHz, `[N, samples]`, as signed int8 spikes: `STEPS` a second in each band."""
     # The first frame only sets the level, and never fires.
     return jax.vmap(lambda waveform: delta_modulate(log_mel(waveform))[1:])(waveforms)

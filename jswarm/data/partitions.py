@@ -131,6 +131,9 @@ def deal(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -
     """Who holds which training examples."""
     labels = np.asarray(dataset.train.labels)
     owners = partitioner.assign(host_stream(seed, "partition"), labels, dataset.classes, uavs)
+    owners = np.asarray(owners)
+    if owners.shape != labels.shape or owners.dtype.kind not in "iu" or owners.max() >= uavs:
+        raise InputError(f"partition must give each example a UAV from 0 to {uavs - 1}, or -1.")
     return Partition.from_owners(owners, dataset, uavs)
 
 

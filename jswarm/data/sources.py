@@ -1,6 +1,9 @@
 """The data sets that a config can name."""
 
+from jswarm.data.audio_folder import AudioFolder
+from jswarm.data.images import ImageFolder
 from jswarm.data.mnist import FashionMnist, FashionMnistSample, Idx, Mnist
+from jswarm.data.npz import Npz
 from jswarm.data.speech_commands import SpeechCommands
 
 SOURCES = {
@@ -9,4 +12,7 @@ SOURCES = {
     "mnist": Mnist,
     "idx": Idx,
     "speech_commands": SpeechCommands,
+    "image_folder": ImageFolder,
+    "audio_folder": AudioFolder,
+    "npz": Npz,
 }

@@ -1,13 +1,10 @@
 """Speech Commands (Warden 2018), from a folder or a download, encoded once and cached."""
 
-import contextlib
 import hashlib
-import logging
 import os
 import tarfile
-import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -15,7 +12,6 @@ import numpy as np
 from jswarm.core.component import component
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import field
-from jswarm.core.files import atomic_write
 from jswarm.data import audio
 from jswarm.data.dataset import Dataset, Source, Split
 from jswarm.data.download import cache_folder, download
@@ -24,11 +20,6 @@ SHA256 = "af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58"
 MAX_CLIPS = 1_000_000
 
 _ARCHIVE_BYTES = 2_428_923_189
-_ENCODER_VERSION = 1  # Part of each cache's name: raise it when `encode_speech` changes.
-_log = logging.getLogger(__name__)
-
-Clips = Iterable[tuple[str, bytes]]
-"""Each clip's name, as `word/file`, and its contents."""
 
 
 def split_of(file_name: str) -> str:
@@ -70,7 +61,7 @@ class SpeechCommands(Source):
             raise InputError(
                 f"{self.path} has too few speakers for both a training and a test split."
             )
-        return Dataset(train, test, len(words), validation=validation)
+        return Dataset(train, test, len(words), validation=validation, class_names=tuple(words))
 
     def _chosen(self, found: set[str]) -> list[str]:
         """The words to use. Their sorted order gives the labels."""
@@ -95,12 +86,7 @@ class SpeechCommands(Source):
             names = sorted(name for name in names if name.partition("/")[0] in words)
             # A clip kept as both WAV and FLAC is one example.
             names = list({name.rpartition(".")[0]: name for name in names}.values())
-            # Versions of the corpus share file names, so the key must follow the files themselves.
-            key = hashlib.sha256()
-            for name in names:
-                info = (root / name).stat()
-                key.update(ascii((name, info.st_size, info.st_mtime_ns, info.st_ctime_ns)).encode())
-            return _cached(key.hexdigest(), lambda: _read_files(root, names), root)
+            return np.array(names), audio.encode_files(root, names)
         except OSError as error:
             raise InputError(f"Cannot read {error.filename or root}: {error.strerror}.") from error
 
@@ -112,12 +98,12 @@ class SpeechCommands(Source):
                 if hashlib.file_digest(file, "sha256").hexdigest() != SHA256:
                     raise InputError(f"{self.url} is cut off, or is not Speech Commands v0.02.")
 
-        def clips() -> Clips:
+        def clips() -> audio.Clips:
             if not archive.exists():
                 download(self.url, archive, _ARCHIVE_BYTES, check)
             return _read_archive(archive)
 
-        return _cached(SHA256, clips, archive)
+        return audio.cached(SHA256, clips, archive)
 
 
 def _is_clip(name: str) -> bool:
@@ -136,14 +122,7 @@ def _clips_in(root: Path) -> Iterator[str]:
         yield name
 
 
-def _read_files(root: Path, names: list[str]) -> Clips:
-    for name in names:
-        with (root / name).open("rb") as file:
-            size = min(os.fstat(file.fileno()).st_size, audio.MAX_CLIP_BYTES + 1)
-            yield name, file.read(size)
-
-
-def _read_archive(path: Path) -> Clips:
+def _read_archive(path: Path) -> audio.Clips:
     """Streams the clips out of the archive, which is never unpacked."""
     try:
         with tarfile.open(path, "r|gz") as archive:
@@ -153,27 +132,3 @@ def _read_archive(path: Path) -> Clips:
                     yield name, file.read()
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise InputError(f"{path} is damaged. Delete it, and it will be fetched again.") from error
-
-
-def _cached(key: str, clips: Callable[[], Clips], origin: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The clips' names and spikes, from the cache if they are there and whole."""
-    path = cache_folder() / f"speech-{_ENCODER_VERSION}-{key[:24]}.npz"
-    unusable = OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile
-    with contextlib.suppress(*unusable), path.open("rb") as file, np.load(file) as stored:
-        return stored["names"], stored["spikes"]
-    names: list[str] = []
-
-    def waveforms() -> Iterator[np.ndarray]:
-        for name, content in clips():
-            names.append(name)
-            yield audio.decode(origin / name, content)
-
-    _log.info("Encoding the clips of %s, once.", origin)
-    spikes = audio.encode_all(waveforms())
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with atomic_write(path) as target:
-            np.savez(target, names=np.array(names), spikes=spikes)
-    except (OSError, InputError):
-        _log.warning("Cannot write to %s, so the next run will encode them again.", path.parent)
-    return np.array(names), spikes

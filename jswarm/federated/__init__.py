@@ -8,10 +8,12 @@ from jswarm.federated.aggregation import (
     Updates,
     rate_density,
 )
+from jswarm.federated.compression import Compressed, Compression, Uncompressed
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
 from jswarm.federated.gradients import Batch, Tally, batch_gradient, draw_batch, private_gradient
 from jswarm.federated.optimizers import Adam, Optimizer, Sgd
 from jswarm.federated.reports import Probe, Rates, Report, measure
+from jswarm.federated.rules import Local, LocalRule, Plain
 from jswarm.federated.selection import (
     All,
     ClassCoverage,
@@ -38,14 +40,19 @@ __all__ = [
     "Batch",
     "ClassCoverage",
     "Cohort",
+    "Compressed",
+    "Compression",
     "Evaluation",
     "FedAvg",
     "GreedyCoverage",
     "HostSelection",
     "LeastPower",
     "LeastPowerMatched",
+    "Local",
+    "LocalRule",
     "Merged",
     "Optimizer",
+    "Plain",
     "Probe",
     "Random",
     "RandomCover",
@@ -59,6 +66,7 @@ __all__ = [
     "Sgd",
     "Tally",
     "Training",
+    "Uncompressed",
     "Updates",
     "WorstCoverage",
     "batch_gradient",

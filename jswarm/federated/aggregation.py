@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.fields import field
+from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
 from jswarm.federated.reports import Report, require_rates
 from jswarm.snn import Variables
@@ -30,7 +31,7 @@ class Merged(NamedTuple):
     metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
 
 
-class Aggregation(Protocol):
+class Aggregation(Stateful, Protocol):
     reads: ClassVar[frozenset[str]] = frozenset({"loss"})
     """Which of the reports' `loss` and `rates` it uses, as for a selection."""
 

@@ -8,6 +8,7 @@ from jax import lax
 
 from jswarm.core.component import component
 from jswarm.core.fields import field
+from jswarm.core.metrics import join_columns
 from jswarm.core.sharding import across_devices
 from jswarm.data import Split, Transform
 from jswarm.snn import Activity, Classifier, Loss, Variables, predict
@@ -52,9 +53,12 @@ def evaluate(
         fresh = start + jnp.arange(size) >= first
         inputs, labels = (lax.dynamic_slice_in_dim(array, start, size) for array in split)
         outputs, activity = classifier.observe(variables, transform(inputs))
-        each = Scores(
-            predict(outputs) == labels, loss(outputs, labels), _describe(activity, evaluation)
+        # A count that left some weights out would pass for a true one.
+        work = _work(activity, evaluation) if activity.counts_all(variables["params"]) else {}
+        columns = join_columns(
+            work, _rates(activity), activity.metrics, loss.metrics(outputs, labels)
         )
+        each = Scores(predict(outputs) == labels, loss(outputs, labels), columns)
         return jax.tree.map(lambda x: jnp.where(fresh, x, 0).sum(dtype=jnp.float32), each)
 
     batches = across_devices(lambda firsts: lax.map(totals, firsts), jnp.arange(0, examples, size))
@@ -63,7 +67,12 @@ def evaluate(
     return jax.tree.map(lambda total: total.sum() / count, batches)
 
 
-def _describe(activity: Activity, evaluation: Evaluation) -> dict[str, jax.Array]:
+def _rates(activity: Activity) -> dict[str, jax.Array]:
+    layers = {f"firing_rate_{name}": layer.rate for name, layer in activity.firing.items()}
+    return {"firing_rate": activity.network_rate(), **layers} if layers else {}
+
+
+def _work(activity: Activity, evaluation: Evaluation) -> dict[str, jax.Array]:
     operations = activity.operations()
     counts = {"inference_j": operations}
     columns = {"macs": jnp.asarray(operations.macs), "acs": jnp.asarray(operations.acs)}
@@ -71,7 +80,5 @@ def _describe(activity: Activity, evaluation: Evaluation) -> dict[str, jax.Array
         counts["ann_inference_j"] = activity.ann_operations()
         counts["by_weights_inference_j"] = activity.operations_by_weights()
         counts["by_weights_ann_inference_j"] = activity.ann_operations_by_weights()
-        columns["firing_rate"] = activity.network_rate()
-        columns |= {f"firing_rate_{name}": layer.rate for name, layer in activity.firing.items()}
     prices = evaluation.mac_j, evaluation.ac_j
     return columns | {name: count.energy_j(*prices) for name, count in counts.items()}

@@ -1,7 +1,7 @@
 """Local training: one function for one client, and its map over a cohort."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from jswarm.federated.gradients import (
     private_gradient,
 )
 from jswarm.federated.optimizers import OPTIMIZERS, Adam, Optimizer
+from jswarm.federated.rules import RULES, Local, LocalRule, Plain
 from jswarm.privacy import DpSgd, Privacy
 from jswarm.snn import Classifier, Loss, Variables
 
@@ -36,6 +37,7 @@ class Training:
     batch_size: int = field(64, "Examples in a step", low=1, high=65536)
     epochs: int = field(1, "Passes over its own data in a round", low=1, high=1000)
     optimizer: Optimizer = field(Adam(), "The local optimiser", choices=OPTIMIZERS)
+    rule: LocalRule = field(Plain(), "What it does with each gradient", choices=RULES)
     clients_per_chunk: int | None = field(
         None, "Clients trained in one vmap; chosen for the device unless set", low=1
     )
@@ -49,6 +51,12 @@ class Training:
     skip: bool = field(False, "Fly and keep the books as if training, but learn nothing")
 
 
+class Trained(NamedTuple):
+    model: Variables
+    tally: Tally
+    memory: PyTree  # the rule's
+
+
 def train_client(
     key: jax.Array,
     classifier: Classifier,
@@ -59,8 +67,19 @@ def train_client(
     uav: jax.Array,
     active: jax.Array | bool = True,
     privacy: Privacy | None = None,
-) -> tuple[Variables, Tally]:
-    """One UAV's model after its local epochs. One with no data, or not `active`, takes no step."""
+    memory: PyTree = None,
+    pooled: PyTree = None,
+) -> Trained:
+    """One UAV's local epochs. One with no data, or not `active`, takes no step.
+
+    `memory` and `pooled` are for a rule that has them.
+    """
+    if isinstance(privacy, DpSgd):
+        steps = privacy.calibrated().steps[uav]
+    else:
+        size = jnp.asarray(data.partition.size[uav])
+        steps = training.epochs * count_batches(size, training.batch_size)
+    local = Local(variables["params"], memory, pooled, steps, training.learning_rate)
     optimizer, chunk = training.optimizer.build(training.learning_rate), training.examples_per_chunk
 
     def gradient_at(step: jax.Array, variables: Variables) -> tuple[PyTree, Variables, Tally]:
@@ -78,6 +97,7 @@ def train_client(
     def take_step(step: jax.Array, carry: PyTree) -> PyTree:
         variables, optimizer_state, total = carry
         gradient, statistics, tally = gradient_at(step, variables)
+        gradient = training.rule.adjust(gradient, variables["params"], local)
         updates, optimizer_state = optimizer.update(gradient, optimizer_state, variables["params"])
         params = optax.apply_updates(variables["params"], updates)
         return (
@@ -86,14 +106,9 @@ def train_client(
             jax.tree.map(jnp.add, total, tally),
         )
 
-    if isinstance(privacy, DpSgd):
-        steps = privacy.calibrated().steps[uav]
-    else:
-        size = jnp.asarray(data.partition.size[uav])
-        steps = training.epochs * count_batches(size, training.batch_size)
     start = variables, optimizer.init(variables["params"]), Tally.zero()
     variables, _, tally = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
-    return variables, tally
+    return Trained(variables, tally, training.rule.remember(variables["params"], local))
 
 
 def map_in_chunks(

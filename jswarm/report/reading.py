@@ -16,8 +16,8 @@ TWIN_FOLDER = "non_private"
 ERROR_FILE = "error.txt"
 """Why a point of a sweep failed. It goes when the point is next run."""
 
-FREE_KEYS = ("rounds", "paired", "data.path", "data.url")
-"""Keys that may change when a run is resumed. The data is known by its contents instead."""
+FREE_KEYS = ("rounds", "paired", "data.path", "data.url", "mobility.path", "start.path")
+"""Keys that may change when a run is resumed. A file is known by its contents instead."""
 
 ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_j", "broadcast_j"]
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]

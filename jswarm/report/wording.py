@@ -40,7 +40,8 @@ def outcome(summary: dict[str, Any]) -> list[str]:
         lines.append(f"Privacy: epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}.")
     if (epsilon := summary.get("gradient_epsilon")) is not None:
         lines.append(
-            "No epsilon holds for the model, since its rules read raw rates or losses. The "
+            "No epsilon holds for the model, since its rules read raw data or it started from "
+            "another run's weights. The "
             f"gradients alone have epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}."
         )
     energy = quantity(summary["energy_j"], "J")

@@ -23,7 +23,6 @@ class Budget:
             self.experiment = calibrate(experiment, data)
         privacy = self.experiment.privacy
         self._privacy = privacy if isinstance(privacy, DpSgd) else None
-        # If a rule is fed private data, no epsilon holds for the model.
         self._name = "gradient_epsilon" if disclosure.escapes_epsilon(experiment) else "epsilon"
         self.stored = None
         if self._privacy:

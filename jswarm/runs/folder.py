@@ -14,11 +14,12 @@ from typing import Any
 
 import pandas as pd
 
+from jswarm.core import checkpoint
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, atomic_write, write_text
 from jswarm.core.keys import Settings, flatten
 from jswarm.report.reading import ERROR_FILE
-from jswarm.runs import checkpoint, hosts
+from jswarm.runs import hosts
 from jswarm.runs.identity import Identity, differences
 from jswarm.runs.locks import locked
 from jswarm.simulation import State

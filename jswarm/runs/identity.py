@@ -5,10 +5,14 @@ import inspect
 import json
 from typing import Any
 
+import jax
+import numpy as np
+
 from jswarm.core.keys import flatten
 from jswarm.report.reading import FREE_KEYS
 from jswarm.runs import schema
 from jswarm.runs.config import Plan
+from jswarm.swarm import FlightLog
 
 Identity = dict[str, Any]
 
@@ -20,8 +24,12 @@ def identify(plan: Plan, fingerprint: str) -> Identity:
     """
     settings = flatten(plan.settings(defaults=False))
     identity = {key: value for key, value in settings.items() if key not in FREE_KEYS}
+    if "mobility.path" in settings and not isinstance(plan.experiment.mobility, FlightLog):
+        identity["the mobility's path"] = settings["mobility.path"]  # Its contents are unknown.
     identity["the data's contents"] = fingerprint
     for part in plan:
+        for key, value in schema.derived(part):
+            identity[f"the contents of {key}"] = _hash_arrays(value)
         for cls in schema.outside_classes(part):
             identity[f"the source of {cls.__qualname__}"] = _hash(_source(cls))
     return identity
@@ -41,6 +49,13 @@ def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _hash_arrays(tree: Any) -> str:
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        digest.update(np.ascontiguousarray(leaf).data)
+    return digest.hexdigest()
 
 
 def _source(cls: type) -> str:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from jswarm.data import Data
 from jswarm.report.reading import TWIN_FOLDER
-from jswarm.runs import hosts, presets
+from jswarm.runs import callbacks, hosts, presets
 from jswarm.runs.batch import Layout, drive
+from jswarm.runs.callbacks import OnRound
 from jswarm.runs.compilation import use_persistent_cache
 from jswarm.runs.config import Config, Plan
 from jswarm.runs.devices import for_run, split_cpu
@@ -44,18 +45,20 @@ def train(
     workdir: str | Path | None = None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
     *,
+    on_round: OnRound | str | None = None,
     devices: int | None = None,
 ) -> Result:
     """Does what `jswarm train` does: runs a config into a folder, or resumes it there.
 
     Its clients are dealt over all of JAX's devices, or over that many `devices`. A run that
-    diverges returns too, with that status in its summary.
+    diverges returns too, with that status in its summary. `on_round` gets each saved round.
     """
     plan = Plan.resolve(config, overrides)
     plan.with_horizon(plan.setup.rounds)  # Refuses too many rounds before any folder is made.
     use_persistent_cache()
     split_cpu()
-    return _train(plan, workdir, presets.label(config), on_progress, devices)
+    options = on_progress, callbacks.resolve(on_round), devices
+    return _train(plan, workdir, presets.label(config), *options)
 
 
 def _train(
@@ -63,6 +66,7 @@ def _train(
     workdir: str | Path | None,
     label: str,
     on_progress: Callable[[Progress], None],
+    on_round: OnRound | None,
     devices: int | None,
 ) -> Result:
     dataset = plan.setup.data.load()
@@ -73,12 +77,19 @@ def _train(
     dataset = hosts.place(dataset, mesh)
     path = Path(workdir or Path("runs") / f"{label}-{short_hash(identity)}").expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:
-        run = Run(plan, fitted.widths, Data(hosts.local(dataset), partition), folder)
+        run = Run(plan, fitted.widths, Data(hosts.local(dataset), partition), folder, on_round)
         _announce(run)
         drive([run], Layout(mesh, dataset), _reporter(run, on_progress))
         if plan.setup.paired and plan.experiment.private:
             _log.info("Now the same without privacy.")
-            _train(run.plan.without_privacy(), path / TWIN_FOLDER, label, on_progress, devices)
+            _train(
+                run.plan.without_privacy(),
+                path / TWIN_FOLDER,
+                label,
+                on_progress,
+                on_round,
+                devices,
+            )
         if run.totals.rounds and hosts.is_writer():
             from jswarm.report.page import write_report  # Slow to import, and not needed before.
 

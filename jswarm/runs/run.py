@@ -11,10 +11,12 @@ import numpy as np
 from jswarm.core import trees
 from jswarm.core.component import replace
 from jswarm.data import Data
+from jswarm.runs import callbacks, hosts
 from jswarm.runs.budget import Budget
 from jswarm.runs.compilation import quick_init
 from jswarm.runs.config import Plan
 from jswarm.runs.folder import RunFolder
+from jswarm.runs.model import describe_model
 from jswarm.runs.summary import environment, summarize
 from jswarm.runs.tables import Totals, partition_csv, tabulate
 from jswarm.simulation import Record, State, init, score
@@ -23,10 +25,17 @@ from jswarm.simulation import Record, State, init, score
 class Run:
     """A run as of its last save. Its arrays are NumPy's, with random keys unwrapped."""
 
-    def __init__(self, plan: Plan, widths: dict[str, int], data: Data, folder: RunFolder) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        widths: dict[str, int],
+        data: Data,
+        folder: RunFolder,
+        on_round: callbacks.OnRound | None = None,
+    ) -> None:
         """Takes up the run in `folder`, or begins it with the chunk and batch `widths` given."""
         header = folder.checkpoint.header if folder.checkpoint else {}
-        self.data, self.folder = data, folder
+        self.data, self.folder, self.on_round = data, folder, on_round
         self.totals = Totals(**header.get("totals", {}))
         self.plan = plan.resumed(self.totals.rounds, header.get("planned_rounds"), folder.path)
         # Other widths would round differently, so a resumed run keeps those it began with.
@@ -38,6 +47,7 @@ class Run:
         self.ending: str | None = header.get("ending")
         self.began = time.monotonic() - header.get("wall_s", 0.0)
         self.compile_s: float = header.get("compile_s", 0.0)
+        self.description = describe_model(plan.experiment.network, data.dataset)
         self.layout: dict[str, int] = {}
         self.summary: dict[str, Any] = {}
         self.state = self._first_state()
@@ -69,8 +79,10 @@ class Run:
         for accuracy in records.test.accuracy if records.test else ():
             self._note_accuracy(accuracy)
         self.folder.commit(state, rows, self._header())
-        if self.rounds_left:
+        if self.rounds_left or self.on_round:
             self._summarize("running")
+        if self.on_round and hosts.is_writer():
+            callbacks.call(self.on_round, self.path, rows["rounds.csv"])
 
     def finish(self, diverged: bool = False) -> None:
         """Writes the last summary."""
@@ -100,6 +112,7 @@ class Run:
             "ending": self.ending,
             "planned_rounds": self.experiment.planned_rounds,
             "schedule": self.budget.stored,
+            "model": self.description,
         }
 
     def _execution(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jswarm.core.errors import InputError, suggest
-from jswarm.core.fields import Field, PerUav, Widths, settings_of
+from jswarm.core.fields import Field, PerUav, Widths, fields_of, settings_of
 from jswarm.core.keys import Settings
 
 T = TypeVar("T")
@@ -61,7 +61,8 @@ def unknown_key(name: str, valid: list[str], prefix: str = "") -> UnknownKeyErro
 
 def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
     if dataclasses.is_dataclass(value):
-        return value
+        _check_class(value if isinstance(value, type) else type(value), item, prefix)
+        return _build(value, {}, {}, prefix) if isinstance(value, type) else value
     if not isinstance(value, dict) and item.choices is None:
         raise InputError(f"{prefix[:-1]} takes keys, such as {prefix}{next(iter(vars(current)))}.")
     settings = dict(value) if isinstance(value, dict) else {"name": value}
@@ -69,7 +70,7 @@ def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
     if item.choices is not None and "name" in settings:
         name = settings.pop("name")
         if dataclasses.is_dataclass(name):
-            return update(name, settings, prefix)
+            return update(_section(item, current, name, prefix), settings, prefix)
         cls = _find_class(name, item, prefix)
     # Under a new name, only the settings that both components share keep their values.
     old, new = settings_of(type(current)), settings_of(cls)
@@ -87,15 +88,16 @@ def _find_class(name: Any, item: Field, prefix: str) -> type:
         cls = pkgutil.resolve_name(name)
     except Exception as error:
         raise InputError(f"{prefix}name: cannot load {name}: {error!r}.") from error
-    if not isinstance(cls, type) or not _is_component(cls):
-        raise InputError(f"{prefix}name: {name} must be a class marked @jswarm.component.")
-    if item.kind not in cls.__mro__:
-        raise InputError(f"{prefix}name: {name} must be a subclass of {item.kind.__name__}.")
+    _check_class(cls, item, prefix)
     return cls
 
 
-def _is_component(cls: type) -> bool:
-    return dataclasses.is_dataclass(cls) and jax.tree_util.is_tree_node(cls)
+def _check_class(cls: Any, item: Field, prefix: str) -> None:
+    name = getattr(cls, "__qualname__", repr(cls))
+    if not isinstance(cls, type) or item.kind not in cls.__mro__:
+        raise InputError(f"{prefix}name: {name} must be a subclass of {item.kind.__name__}.")
+    if not jax.tree_util.is_tree_node(cls):
+        raise InputError(f"{prefix}name: {name} must be a class marked @jswarm.component.")
 
 
 def _parse(item: Field, text: str) -> Any:
@@ -149,6 +151,16 @@ def outside_classes(instance: Any) -> Iterator[type]:
             if not type(value).__module__.startswith("jswarm."):
                 yield type(value)
             yield from outside_classes(value)
+
+
+def derived(instance: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values that the parts of a component have worked out, or read from files, by key."""
+    for name, item in fields_of(type(instance)).items():  # type: ignore[arg-type]
+        value = getattr(instance, name)
+        if item.derived and value is not None:
+            yield prefix + name, value
+        elif not item.derived and is_section(item):
+            yield from derived(value, f"{prefix}{name}.")
 
 
 def drop_leftovers(cls: type, settings: Settings) -> Settings:

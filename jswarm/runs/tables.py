@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jswarm.core.metrics import join_columns
 from jswarm.data import Partition
 
 Columns = dict[str, Any]
@@ -71,7 +72,7 @@ def _round_rows(records: Any, epsilons: Columns, running: Totals, spent: Columns
     columns |= {name: values.max(1) for name, values in epsilons.items()}
     if validation:
         columns |= {"validation_accuracy": validation.accuracy, "validation_loss": validation.loss}
-    return _frame(columns | spent | records.metrics | (test.activity if test else {}))
+    return _frame(join_columns(columns, spent, records.metrics, test and test.activity))
 
 
 def _uav_rows(records: Any, epsilons: Columns) -> pd.DataFrame:
@@ -82,7 +83,8 @@ def _uav_rows(records: Any, epsilons: Columns) -> pd.DataFrame:
     columns = {"round": round_, "uav": uav, "x_m": x_m, "y_m": y_m, "z_m": z_m}
     columns |= {"leader": uav == records.leader[:, None], **fields}
     columns |= {"round_energy_j": records.ledger.total_j, **records.ledger._asdict()}
-    return _frame({name: values.ravel() for name, values in (columns | epsilons | metrics).items()})
+    columns = join_columns(columns, epsilons, metrics)
+    return _frame({name: values.ravel() for name, values in columns.items()})
 
 
 def _frame(columns: Columns) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
 from jswarm.simulation.parallel import compile_step
 from jswarm.simulation.round import init, run, score, step
+from jswarm.simulation.start import Start
 from jswarm.simulation.state import Durations, Ledger, Record, State, UavRecord
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Experiment",
     "Ledger",
     "Record",
+    "Start",
     "State",
     "UavRecord",
     "calibrate",

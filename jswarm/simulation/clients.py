@@ -6,6 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jswarm.core import trees
+from jswarm.core.metrics import join_columns
 from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
@@ -25,7 +27,7 @@ from jswarm.federated.shuffle import shuffled
 from jswarm.privacy import DpSgd
 from jswarm.simulation import disclosure
 from jswarm.simulation.experiment import Experiment
-from jswarm.simulation.state import State
+from jswarm.simulation.state import Memory, State
 from jswarm.snn import Variables
 
 
@@ -35,6 +37,8 @@ class Work(NamedTuple):
     models: Variables
     reports: Report  # for the rules
     diagnostics: dict[str, jax.Array]  # for uavs.csv alone: these may come from private data
+    bits: jax.Array  # of the upload
+    memory: Memory = Memory()
 
 
 def within_budget(experiment: Experiment, rounds_trained: jax.Array) -> jax.Array:
@@ -77,7 +81,7 @@ def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, Py
     order = jnp.argsort(jnp.where(mask, -size[cohort.uavs], 0))
     cohort = cohort._replace(uavs=(cohort.uavs % len(size))[order], mask=mask[order])
     truth = roster._replace(class_counts=jnp.asarray(data.partition.class_counts))
-    metrics = describe_cohort(cohort, truth) | (cohort.metrics or {})
+    metrics = join_columns(describe_cohort(cohort, truth), cohort.metrics)
     return cohort._replace(metrics=metrics), selection_state
 
 
@@ -86,17 +90,25 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
     start, training = state.model, experiment.training
     if start is None:
         unknown = jnp.full(cohort.mask.shape, jnp.nan)
-        return Work({}, Report(unknown), {"train_loss": unknown})
+        # With no update to compress, a random one stands in for its size.
+        start = experiment.init_model(stream(state.key, "weights"), data)
+        nothing, memory = trees.zeros_like(start), experiment.init_memory(start).compression
+        bits = _compress(experiment, state.key, memory, nothing, start)[1]
+        return Work({}, Report(unknown), {"train_loss": unknown}, jnp.full_like(unknown, bits))
     public, with_rates = (
         disclosure.probes_in_public(experiment),
         disclosure.measures_rates(experiment),
     )
     probe = functools.partial(_probe, experiment, data, state.key, public)
+    pooled = training.rule.pool(state.memory.rule)
 
     def work(uav: jax.Array, active: jax.Array) -> Work:
         key = stream(state.key, "training", state.round, uav)
         learner = experiment.classifier(data), experiment.loss, training
-        model, tally = train_client(key, *learner, start, data, uav, active, experiment.privacy)
+        memory = trees.index(state.memory, uav)
+        model, tally, remembered = train_client(
+            key, *learner, start, data, uav, active, experiment.privacy, memory.rule, pooled
+        )
         report = Report(tally.loss / jnp.maximum(tally.examples, 1))
         diagnostics = _diagnostics(experiment, tally)
         if public or with_rates:
@@ -106,13 +118,34 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
             start_rates = shared_rates or probe(start, uav)[1]
             report = report._replace(rates=rates, start_rates=start_rates)
             diagnostics |= _rate_columns(rates, start_rates)
-        return Work(model, report, diagnostics)
+        sent, bits, left = _compress(experiment, key, memory.compression, start, model)
+        return Work(sent, report, diagnostics, bits, Memory(remembered, left))
 
     with jax.default_matmul_precision(experiment.precision):
         shared_rates = probe(start, 0)[1] if public and with_rates else None
         in_chunks = functools.partial(map_in_chunks, work, chunk=training.clients_per_chunk or 1)
         done = across_devices(in_chunks, cohort.uavs, cohort.mask)
     return done._replace(reports=_withhold(experiment, done.reports))
+
+
+def remember(state: State, cohort: Cohort, work: Work, aggregated: jax.Array) -> Memory:
+    """Every UAV's memory. It moves on only if the UAV's update is in the new model."""
+    uavs = jnp.where(cohort.mask & aggregated[cohort.uavs], cohort.uavs, len(aggregated))
+    return jax.tree.map(
+        lambda old, new: old.at[uavs].set(new, mode="drop"), state.memory, work.memory
+    )
+
+
+def _compress(
+    experiment: Experiment, key: jax.Array, memory: PyTree, start: Variables, model: Variables
+) -> tuple[Variables, jax.Array, PyTree]:
+    """A client's model as the leader decodes it, its size on the air, and the next memory."""
+    change = jax.tree.map(jnp.subtract, model["params"], start["params"])
+    sent = experiment.compression.compress(stream(key, "compression"), memory, change)
+    statistics_bits = 8.0 * (trees.count_bytes(model) - trees.count_bytes(change))
+    if sent.change is not change:  # Subtracting and adding again would round.
+        model = model | {"params": jax.tree.map(jnp.add, start["params"], sent.change)}
+    return model, jnp.float32(sent.bits + statistics_bits), sent.memory
 
 
 def _probe(

@@ -60,8 +60,9 @@ def probes_in_public(experiment: Experiment) -> bool:
 
 
 def escapes_epsilon(experiment: Experiment) -> bool:
-    """Whether the user has asked for a rule to be fed from private data directly."""
-    return experiment.rates.source == "raw" and bool(experiment.reads & {"loss", "rates"})
+    """Whether a rule is fed private data directly, or the first weights may have learnt from it."""
+    raw = experiment.rates.source == "raw" and bool(experiment.reads & {"loss", "rates"})
+    return raw or experiment.start.weights is not None
 
 
 def check(experiment: Experiment, data: Data) -> None:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
+from jswarm.core.metrics import join_columns
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.federated import Cohort, Updates
@@ -41,7 +42,7 @@ def exchange(
 ) -> tuple[Timeline, Exchange]:
     """Carries the work that the cohort's mask keeps to a leader, and the new model back.
 
-    Each model is `bits` long, and `size` is the examples behind each slot.
+    The model is `bits` long, and `size` is the examples behind each slot.
     """
     uavs, processor, limit_s = experiment.uavs, experiment.processor, experiment.radio.time_limit_s
     slowest_bps = bits / limit_s
@@ -71,9 +72,11 @@ def exchange(
     # Upload. A link that is too slow is tried, and paid for, until the time limit.
     uplink_bps = links.rates_to(leader)[:uavs]
     uploaders = senders & ~leads & led
-    upload_s = bits / jnp.maximum(uplink_bps, slowest_bps)
+    upload_bits = jnp.where(uploaders, cohort.spread(work.bits, uavs, 0), 0)
+    in_time = uplink_bps * limit_s >= upload_bits
+    upload_s = jnp.where(in_time, upload_bits / jnp.maximum(uplink_bps, 1e-9), limit_s)
     timeline, upload = timeline.run(uploaders, upload_s, power_w)
-    arrived = upload.finished & (uplink_bps >= slowest_bps) | senders & leads
+    arrived = upload.finished & in_time | senders & leads
     arrived &= still_leading(timeline)
 
     # Aggregate.
@@ -114,10 +117,7 @@ def exchange(
     model, aggregation_state = trees.select(
         changed, (model, aggregation_state), (state.model, state.aggregation)
     )
-    metrics = (metrics or {}) | {
-        "upload_bits": uploaders.sum() * bits,
-        "outages": (uploaders & (uplink_bps < slowest_bps)).sum(),
-    }
+    metrics = join_columns(metrics, {"upload_bits": upload_bits.sum(), "outages": (~in_time).sum()})
     return timeline, Exchange(
         model=model,
         in_sync=received | state.in_sync & ~changed,

@@ -12,17 +12,21 @@ from jswarm.core.fields import PerUav, field, fields_of
 from jswarm.core.trees import count_bytes
 from jswarm.data import Data
 from jswarm.federated.aggregation import AGGREGATIONS, Aggregation, FedAvg
+from jswarm.federated.compression import COMPRESSIONS, Compression, Uncompressed
 from jswarm.federated.evaluation import Evaluation
 from jswarm.federated.reports import Probe
 from jswarm.federated.selection import SELECTIONS, All, Selection
 from jswarm.federated.training import Training
 from jswarm.privacy.mechanisms import MECHANISMS, DpSgd, NoPrivacy, Privacy
+from jswarm.simulation.start import Start
+from jswarm.simulation.state import Memory
 from jswarm.snn.losses import LOSSES, Loss, RateMse
 from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables
 from jswarm.swarm.battery import BATTERIES, Battery, Unlimited
 from jswarm.swarm.channel import CHANNELS, Channel, LogDistance
-from jswarm.swarm.election import ELECTIONS, Bayes, Election, FixedLeader
-from jswarm.swarm.mobility import MOBILITIES, Mobility, RandomHeading
+from jswarm.swarm.election import ELECTIONS, Bayes, Election
+from jswarm.swarm.mobilities import MOBILITIES
+from jswarm.swarm.mobility import Mobility, RandomHeading
 from jswarm.swarm.power import Airframe, Processor
 from jswarm.swarm.radio import Radio
 
@@ -40,16 +44,18 @@ class Experiment:
     )
     precision: str = field(
         "float32",
-        "Of matrix products; accelerators are faster below float32",
+        "Of matrix products; weights and activations stay in float32",
         options=("float32", "tensorfloat32", "bfloat16"),
     )
     network: Network = field(ConvNet(), "The model that is learnt", choices=NETWORKS)
+    start: Start = Start()
     loss: Loss = field(RateMse(), "What training minimises", choices=LOSSES)
     training: Training = Training()
     privacy: Privacy = field(NoPrivacy(), "What protects each example", choices=MECHANISMS)
     rates: Probe = Probe()
     selection: Selection = field(All(), "Who trains", choices=SELECTIONS)
     election: Election = field(Bayes(), "Who leads", choices=ELECTIONS)
+    compression: Compression = field(Uncompressed(), "What is uploaded", choices=COMPRESSIONS)
     aggregation: Aggregation = field(FedAvg(), "How models are merged", choices=AGGREGATIONS)
     evaluation: Evaluation = Evaluation()
     mobility: Mobility = field(RandomHeading(), "How the UAVs move", choices=MOBILITIES)
@@ -60,8 +66,6 @@ class Experiment:
     battery: Battery = field(Unlimited(), "What the UAVs run on", choices=BATTERIES)
 
     def validate(self) -> None:
-        if isinstance(self.election, FixedLeader) and self.election.uav >= self.uavs:
-            raise InputError(f"election.uav must be below uavs, which is {self.uavs}.")
         if not isinstance(self.privacy, NoPrivacy | DpSgd):
             raise InputError("privacy must be none or dp_sgd, which are all that epsilon covers.")
         for name, part in vars(self).items():
@@ -69,6 +73,10 @@ class Experiment:
                 self._check_against_swarm(name, part)
 
     def _check_against_swarm(self, name: str, part: Any) -> None:
+        try:
+            getattr(part, "validate_swarm", lambda uavs: None)(self.uavs)
+        except InputError as error:
+            raise InputError(f"{name}.{error}") from None
         for item in fields_of(type(part)).values():  # type: ignore[arg-type]
             value = getattr(part, item.name)
             if item.up_to_uavs and (value or 0) > self.uavs:
@@ -96,7 +104,13 @@ class Experiment:
 
     def init_model(self, key: jax.Array, data: Data) -> Variables:
         """The network's initial weights."""
-        return dict(self.classifier(data).init(key, data.dataset.blank_batch()))
+        return self.start.apply(dict(self.classifier(data).init(key, data.dataset.blank_batch())))
+
+    def init_memory(self, model: Variables) -> Memory:
+        """One UAV's, before its first round."""
+        return Memory(
+            self.training.rule.init(model["params"]), self.compression.init(model["params"])
+        )
 
     def model_shapes(self, data: Data) -> Variables:
         return _initial_model.eval_shape(self, data)

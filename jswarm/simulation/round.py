@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
+from jswarm.core.errors import InputError
+from jswarm.core.metrics import join_columns
 from jswarm.core.streams import stream
 from jswarm.data import Data
 from jswarm.federated import Scores, evaluate
@@ -14,7 +16,7 @@ from jswarm.simulation.accounts import close_books, open_books
 from jswarm.simulation.exchange import exchange
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
-from jswarm.simulation.state import Record, State, UavRecord
+from jswarm.simulation.state import Memory, Record, State, UavRecord
 from jswarm.snn import Variables
 
 
@@ -37,6 +39,7 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
         selection=experiment.selection.init(uavs),
         election=experiment.election.init(uavs),
         aggregation=None if model is None else experiment.aggregation.init(model),
+        memory=Memory() if model is None else trees.repeat(experiment.init_memory(model), uavs),
     )
 
 
@@ -84,10 +87,13 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
         selection=selection_state,
         election=outcome.election_state,
         aggregation=outcome.aggregation_state,
+        memory=clients.remember(state, cohort, work, outcome.aggregated),
     )
 
     # 6. Evaluate.
     test, validation = _score_if_due(experiment, data, after)
+    diagnostics = {name: finished.spread(x, uavs, jnp.nan) for name, x in work.diagnostics.items()}
+    by_round, by_uav = _own_metrics(experiment, after)
     may_go_on = clients.within_budget(experiment, after.rounds_trained) & (size > 0)
     return after, Record(
         round=after.round,
@@ -108,13 +114,11 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
             battery=experiment.battery.level(books.charge),
             charged_j=books.charged_j,
             rounds_trained=after.rounds_trained,
-            metrics={
-                name: finished.spread(x, uavs, jnp.nan) for name, x in work.diagnostics.items()
-            },
+            metrics=join_columns(diagnostics, by_uav),
         ),
         test=test,
         validation=validation,
-        metrics=outcome.metrics | (cohort.metrics or {}),
+        metrics=join_columns(outcome.metrics, cohort.metrics, by_round),
     )
 
 
@@ -147,3 +151,21 @@ def _score_if_due(
     blanks = jax.tree.map(lambda x: jnp.full(x.shape, jnp.nan, x.dtype), jax.eval_shape(scores))
     due = state.round % experiment.evaluation.every == 0
     return trees.select(due, jax.lax.cond(trees.in_any_row(due), scores, lambda: blanks), blanks)
+
+
+def _own_metrics(experiment: Experiment, state: State) -> tuple[dict[str, jax.Array], ...]:
+    """What the components say of their states: the scalars, and the rest."""
+    parts = [
+        experiment.selection.metrics(state.selection),
+        experiment.election.metrics(state.election),
+    ]
+    parts.append(experiment.mobility.metrics(state.flight))
+    if state.model is not None:
+        parts.append(experiment.aggregation.metrics(state.aggregation))
+        parts.append(experiment.training.rule.metrics(state.memory.rule))
+        parts.append(experiment.compression.metrics(state.memory.compression))
+    columns = {name: jnp.asarray(value) for name, value in join_columns(*parts).items()}
+    for name, value in columns.items():
+        if value.shape not in ((), (experiment.uavs,)):
+            raise InputError(f"The metric {name} must be a scalar, or one value for each UAV.")
+    return tuple({k: x for k, x in columns.items() if x.ndim == ndim} for ndim in (0, 1))

@@ -10,6 +10,13 @@ from jswarm.snn import Variables
 from jswarm.swarm import Charge, Flight
 
 
+class Memory(NamedTuple):
+    """What clients keep between rounds, if their components ask for any."""
+
+    rule: PyTree = None
+    compression: PyTree = None
+
+
 class State(NamedTuple):
     key: jax.Array  # never advanced: each draw folds in its purpose and the round
     round: jax.Array  # [] rounds finished
@@ -22,6 +29,7 @@ class State(NamedTuple):
     selection: PyTree
     election: PyTree
     aggregation: PyTree
+    memory: Memory  # with a row for each UAV
 
 
 class Ledger(NamedTuple):
@@ -65,7 +73,9 @@ class UavRecord(NamedTuple):
     battery: jax.Array  # level at the round's end
     charged_j: jax.Array  # put back at the dock
     rounds_trained: jax.Array  # so far, from which `DpSgd.spent` gives epsilon
-    metrics: dict[str, jax.Array]  # by column of uavs.csv; NaN if it did not train
+    metrics: dict[
+        str, jax.Array
+    ]  # by column of uavs.csv; those of training are NaN if it did not train
 
 
 class Record(NamedTuple):

@@ -2,7 +2,17 @@
 
 from jswarm.snn.activity import Activity, Firing, Operations, Synapses, firing_rate
 from jswarm.snn.dynamics import fire, simulate
-from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, GroupNorm, Neurons, flatten
+from jswarm.snn.layers import (
+    BatchNorm,
+    Conv,
+    Dense,
+    Dropout,
+    GroupNorm,
+    Metric,
+    Neurons,
+    Recurrent,
+    flatten,
+)
 from jswarm.snn.losses import CountMse, CrossEntropy, Loss, RateMse
 from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, Variables, predict
 from jswarm.snn.neurons import Leaky, Lif, Neuron, Refractory, Relu
@@ -26,12 +36,14 @@ __all__ = [
     "Leaky",
     "Lif",
     "Loss",
+    "Metric",
     "Mlp",
     "Network",
     "Neuron",
     "Neurons",
     "Operations",
     "RateMse",
+    "Recurrent",
     "Refractory",
     "Relu",
     "Surrogate",

@@ -49,6 +49,7 @@ class Activity(NamedTuple):
 
     firing: dict[str, Firing]
     synapses: dict[str, Synapses]
+    metrics: dict[str, jax.Array]  # [B] each, from `Metric` layers
 
     @classmethod
     def gather(cls, collection: Mapping[str, Any]) -> "Activity":
@@ -57,7 +58,13 @@ class Activity(NamedTuple):
         return cls(
             {name: item for name, item in reports.items() if isinstance(item, Firing)},
             {name: item for name, item in reports.items() if isinstance(item, Synapses)},
+            {name: item for name, item in reports.items() if isinstance(item, jax.Array)},
         )
+
+    def counts_all(self, params: Any) -> bool:
+        """Whether every matrix of weights has reported its operations."""
+        weights = sum(leaf.size for leaf in jax.tree.leaves(params) if leaf.ndim > 1)
+        return sum(layer.weights for layer in self.synapses.values()) >= weights
 
     def network_rate(self) -> jax.Array:
         """The firing rate over all neurons, `[B]`."""

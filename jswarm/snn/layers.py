@@ -6,6 +6,7 @@ signal that is constant in time has T = 1, so the layers before the first neuron
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -35,10 +36,10 @@ def _reporting(layer: nn.Module) -> bool:
     return layer.is_mutable_collection(COLLECTION) and not layer.is_initializing()
 
 
-def _report_synapses(layer: "Dense | Conv", x: jax.Array, kernel: jax.Array) -> None:
+def _report_synapses(layer: nn.Module, x: jax.Array, kernel: jax.Array, spikes: bool) -> None:
     if _reporting(layer):
         connections = kernel.size * math.prod(x.shape[1:-2])
-        rate = example_rates(jnp.abs(x)) if layer.takes_spikes else None
+        rate = example_rates(jnp.abs(x)) if spikes else None
         layer.sow(COLLECTION, "report", Synapses(kernel.size, connections, len(x), rate))
 
 
@@ -54,7 +55,7 @@ class Dense(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         fan_in = x.shape[-1]
         kernel = self.param("kernel", _uniform(fan_in, self.gain), (fan_in, self.features))
-        _report_synapses(self, x, kernel)
+        _report_synapses(self, x, kernel, self.takes_spikes)
         # One matrix product over all steps and examples.
         y = in_precision(jnp.matmul, x.reshape(-1, fan_in), kernel).reshape(*x.shape[:-1], -1)
         return y + self.param("bias", _uniform(fan_in), (self.features,)) if self.bias else y
@@ -71,7 +72,7 @@ class Conv(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _uniform(math.prod(shape[:-1])), shape)
-        _report_synapses(self, x, kernel)
+        _report_synapses(self, x, kernel, self.takes_spikes)
         return convolve(x, kernel)
 
 
@@ -161,6 +162,68 @@ class Neurons(nn.Module):
             report = Firing(example_rates(output), spikes.mean(0), len(output))
             self.sow(COLLECTION, "report", report)
         return output
+
+
+class Recurrent(nn.Module):
+    """Neurons that also take their own last spikes, through weights across the channels."""
+
+    neuron: Neuron
+    steps: int
+
+    @nn.compact
+    def __call__(self, currents: jax.Array) -> jax.Array:
+        width, silent = currents.shape[-1], jnp.zeros_like(currents[0])
+        kernel = self.param("kernel", _uniform(width), (width, width))
+
+        def advance(carry: Any, current: jax.Array) -> tuple[Any, jax.Array]:
+            state, spikes = self.neuron.step(
+                carry[0], current + in_precision(jnp.matmul, carry[1], kernel)
+            )
+            return (state, spikes), spikes
+
+        held = (
+            jnp.broadcast_to(currents, (self.steps, *silent.shape))
+            if len(currents) == 1
+            else currents
+        )
+        _, output = jax.lax.scan(advance, (self.neuron.init(silent), silent), held)
+        if self.neuron.spiking and _reporting(self):
+            self.sow(
+                COLLECTION, "report", Firing(example_rates(output), output.mean(0), len(output))
+            )
+        _report_synapses(
+            self, jnp.concatenate([silent[None], output[:-1]]), kernel, self.neuron.spiking
+        )
+        return output
+
+
+class Metric(nn.Module):
+    """Takes a value for each example. Their mean on the test split is a column, under its name."""
+
+    @nn.compact
+    def __call__(self, values: jax.Array) -> None:
+        if _reporting(self):
+            self.sow(COLLECTION, "report", jnp.asarray(values))
+
+
+def count_flax_layers(batch_size: int) -> Any:
+    """A context in which Flax's own `Dense` and `Conv` report their work, as multiplications."""
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        layer, output = context.module, call(*args, **kwargs)
+        if (
+            isinstance(layer, nn.Dense | nn.Conv)
+            and context.method_name == "__call__"
+            and _reporting(layer)
+        ):
+            kernel: jax.Array = layer.get_variable("params", "kernel")
+            weights, places = kernel.size, output.size // output.shape[-1]
+            layer.sow(
+                COLLECTION, "report", Synapses(weights, weights * places // batch_size, 1, None)
+            )
+        return output
+
+    return nn.intercept_methods(intercept)
 
 
 def flatten(x: jax.Array) -> jax.Array:

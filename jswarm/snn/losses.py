@@ -13,6 +13,10 @@ class Loss(Protocol):
     def __call__(self, outputs: jax.Array, labels: jax.Array) -> jax.Array:
         """Maps outputs `[T, B, classes]` and labels `[B]` to losses `[B]`."""
 
+    def metrics(self, outputs: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
+        """Further values, `[B]` each, whose means on the test split are columns of rounds.csv."""
+        return {}
+
 
 @component
 class RateMse(Loss):

@@ -10,7 +10,16 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Widths, field
 from jswarm.snn.activity import COLLECTION, Activity
-from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, GroupNorm, Neurons, flatten
+from jswarm.snn.layers import (
+    BatchNorm,
+    Conv,
+    Dense,
+    Dropout,
+    GroupNorm,
+    Neurons,
+    count_flax_layers,
+    flatten,
+)
 from jswarm.snn.neurons import NEURONS, Lif, Neuron
 
 Variables = dict[str, Any]
@@ -50,7 +59,9 @@ class ConvNet(Network):
         _check_depth(self.hidden)
 
     def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
-        if x.ndim != 5 or min(x.shape[1:3]) < 2 ** len(self.channels):
+        if x.ndim != 5:
+            raise InputError("network conv needs images. For other data, set network.name=mlp.")
+        if min(x.shape[1:3]) < 2 ** len(self.channels):
             raise InputError(
                 f"network.channels has {len(self.channels)} layers, which need images of at least "
                 f"{2 ** len(self.channels)} pixels a side; the data's size is {x.shape[1:-2]}."
@@ -140,7 +151,8 @@ class Classifier(nn.Module):
     @nn.nowrap
     def observe(self, variables: Variables, inputs: jax.Array) -> tuple[jax.Array, Activity]:
         """The outputs at inference, and what each layer did."""
-        outputs, reports = self.apply(variables, inputs, mutable=COLLECTION)
+        with count_flax_layers(len(inputs)):
+            outputs, reports = self.apply(variables, inputs, mutable=COLLECTION)
         return outputs, Activity.gather(reports.get(COLLECTION, {}))
 
 

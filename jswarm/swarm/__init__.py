@@ -13,6 +13,7 @@ from jswarm.swarm.election import (
     log_likelihood,
     log_posterior,
 )
+from jswarm.swarm.flight_log import FlightLog
 from jswarm.swarm.mobility import Flight, Hover, Mobility, RandomHeading, distance_m
 from jswarm.swarm.power import Airframe, Processor
 from jswarm.swarm.radio import Links, Radio, shannon_rate_bps, watts
@@ -29,6 +30,7 @@ __all__ = [
     "Finite",
     "FixedLeader",
     "Flight",
+    "FlightLog",
     "Hover",
     "Links",
     "LogDistance",

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core.component import component
+from jswarm.core.errors import InputError
 from jswarm.core.fields import field
+from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
 from jswarm.swarm.radio import Links
 
@@ -20,7 +22,7 @@ class Ballot(NamedTuple):
     energy_j: jax.Array  # drawn in the last round
 
 
-class Election(Protocol):
+class Election(Stateful, Protocol):
     def init(self, uavs: int) -> PyTree:
         """What the rule remembers between rounds."""
         return None
@@ -107,6 +109,10 @@ class FixedLeader(Election):
     """Always the same UAV. While it is away, the lowest-numbered one present stands in."""
 
     uav: int = field(0, "Its index, from 0", low=0)
+
+    def validate_swarm(self, uavs: int) -> None:
+        if self.uav >= uavs:
+            raise InputError(f"uav must be below uavs, which is {uavs}.")
 
     def elect(self, key: jax.Array, state: None, ballot: Ballot) -> tuple[jax.Array, None]:
         return jnp.where(ballot.present[self.uav], self.uav, ballot.present.argmax()), None

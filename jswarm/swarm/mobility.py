@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import PerUav, field
+from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
 
 
@@ -17,7 +18,7 @@ class Flight(NamedTuple):
     carry: PyTree = None  # whatever else a mobility model remembers
 
 
-class Mobility(Protocol):
+class Mobility(Stateful, Protocol):
     def init(self, key: jax.Array, uavs: int) -> Flight:
         """Places the swarm."""
 
@@ -84,6 +85,3 @@ class Hover(Mobility):
 
     def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
         return flight
-
-
-MOBILITIES = {"random_heading": RandomHeading, "hover": Hover}

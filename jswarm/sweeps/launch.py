@@ -52,7 +52,7 @@ def sweep(
         workdir: The sweep's folder; under `./runs/` unless set.
         dry_run: Check the points and return them, but write nothing.
         slurm: Options of `sbatch`. If given, jobs are submitted, and not waited for.
-        **options: `batch`, `devices`, `shard`, `workers` and `jobs`, as on the command line.
+        **options: `batch`, `devices`, `shard`, `workers`, `jobs` and `on_round`, as the flags.
     """
     how, shelf = Options(**options), Shelf()
     sbatch = _check_destination(how, slurm)
@@ -85,6 +85,8 @@ def _check_destination(options: Options, slurm: Mapping[str, Any] | None) -> dic
         raise InputError("jobs counts Slurm's jobs, and needs --slurm.")
     if sum([slurm is not None, bool(options.workers), jax.distributed.is_initialized()]) > 1:
         raise InputError("Choose one of --slurm, --workers and --distributed.")
+    if callable(options.on_round) and (options.workers or slurm is not None):
+        raise InputError('Workers need on_round by its name, as "module:function".')
     if options.workers:
         local.worker_environments(options.workers)
     return None if slurm is None else cluster.sbatch_options(slurm)

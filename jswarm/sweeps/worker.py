@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from jswarm.core.errors import WriteError
 from jswarm.data import Data
-from jswarm.runs import hosts
+from jswarm.runs import callbacks, hosts
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.compilation import use_persistent_cache
 from jswarm.runs.devices import for_sweep
@@ -100,15 +100,15 @@ class _Worker:
 
     def _run(self, points: list[Point], layout: Layout) -> None:
         dataset, runs = hosts.local(layout.dataset), []
+        on_round = callbacks.resolve(self.options.on_round)
         with contextlib.ExitStack() as locks:
             for point in points:
                 plan, path = point.plan, ledger.point_folder(self.folder, point.name)
                 opening = RunFolder.open(path, plan.settings(), identify(plan, self.fingerprint))
                 with contextlib.suppress(BusyError):
                     folder = locks.enter_context(opening)
-                    runs.append(
-                        Run(plan, point.fit.widths, Data(dataset, plan.deal(dataset)), folder)
-                    )
+                    data = Data(dataset, plan.deal(dataset))
+                    runs.append(Run(plan, point.fit.widths, data, folder, on_round))
             # Runs that began on another device may have kept other widths.
             for alike in _grouped(runs, lambda run: signature(run.experiment)):
                 drive(alike, layout, functools.partial(self._after_round, len(alike)))

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from jswarm.core.component import component
 from jswarm.core.fields import field
+from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
 from jswarm.federated.reports import Report
 
@@ -45,7 +46,7 @@ class Cohort(NamedTuple):
         return jnp.full(uavs, fill, values.dtype).at[slots].set(values, mode="drop")
 
 
-class Selection(Protocol):
+class Selection(Stateful, Protocol):
     reads: ClassVar[frozenset[str]] = frozenset({"class_counts", "loss"})
     """Which of `class_counts`, `loss` and `rates` it uses. Rates are measured only if named, and
     under privacy each has a price, so a rule should name no more than it needs."""

@@ -10,7 +10,8 @@ import numpy as np
 
 from jswarm.core.errors import InputError
 from jswarm.core.files import atomic_write
-from jswarm.simulation import State
+from jswarm.core.keys import nest
+from jswarm.core.trees import PyTree
 
 FORMAT_VERSION = 1
 
@@ -20,7 +21,7 @@ class Checkpoint(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
-    def restore(self, template: State) -> State:
+    def restore(self, template: PyTree) -> PyTree:
         """The stored state, given one of the same shapes, with its keys unwrapped."""
 
         def leaf(path: tuple[Any, ...], like: jax.Array) -> np.ndarray:
@@ -31,8 +32,23 @@ class Checkpoint(NamedTuple):
 
         return jax.tree.map_with_path(leaf, template)
 
+    def model(self) -> dict[str, Any]:
+        """The weights, nested as Flax holds them."""
+        names = [name for name in self.arrays if name.startswith("model/")]
+        if not names:
+            raise InputError(f"{self.path} holds no weights, since its run had training.skip.")
+        return nest({name.replace("/", "."): self.arrays[name] for name in names})["model"]
 
-def save(path: Path, state: State, header: dict[str, Any]) -> None:
+
+def locate(path: Path) -> Path:
+    """A checkpoint, given it or its run's folder."""
+    file = path if path.suffix == ".npz" else path / "checkpoint.npz"
+    if not file.is_file():
+        raise InputError(f"There is no {file}: give the folder of one run.")
+    return file
+
+
+def save(path: Path, state: PyTree, header: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {_name(where): x for where, x in jax.tree.leaves_with_path(state)}
     with atomic_write(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, header=json.dumps(header), **arrays)

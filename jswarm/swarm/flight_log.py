@@ -1,0 +1,73 @@
+"""Flight along recorded tracks."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core import trees
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import field
+from jswarm.core.files import stamp
+from jswarm.swarm.mobility import Flight, Mobility, reflect
+from jswarm.swarm.tracks import Tracks, read_tracks
+
+# A speed is the mean over this long, since single fixes jitter.
+_SPEED_WINDOW_S = 10.0
+
+
+@component
+class FlightLog(Mobility):
+    """Each UAV follows its track in a CSV file, and pauses it while perched or at the dock."""
+
+    path: str | None = field(None, "The file: time, uav, and x, y, z or lat, lon, alt")
+    altitude_m: float = field(100.0, "Height, if the file has none", low=0, high=10**5)
+    ending: str = field(
+        "reverse", "At the log's end: fly it back and forth, or hover", options=("reverse", "hover")
+    )
+    tracks: Tracks | None = field(None, "Read from the file", derived=True)
+
+    def derive(self) -> dict[str, Any]:
+        if self.path is None:
+            raise InputError("path must name a flight log.")
+        try:
+            file = Path(self.path).expanduser()
+            return {"tracks": _read(file, stamp(file), self.altitude_m)}
+        except InputError as error:
+            raise InputError(f"path: {error}") from None
+
+    def validate_swarm(self, uavs: int) -> None:
+        if self.tracks is not None and uavs > (logged := len(self.tracks.time_s)):
+            raise InputError(f"path has the tracks of {logged:,} UAVs, but uavs is {uavs:,}.")
+
+    def init(self, key: jax.Array, uavs: int) -> Flight:
+        return self._at(jnp.zeros(uavs))
+
+    def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
+        return self._at(flight.carry + seconds)
+
+    def _at(self, flown_s: jax.Array) -> Flight:
+        tracks: Any = trees.index(self.tracks, slice(len(flown_s)))
+        end_s = jnp.maximum(tracks.time_s[:, -1].max(), 1e-3)
+        time_s = (
+            reflect(flown_s - end_s / 2, end_s / 2) + end_s / 2
+            if self.ending == "reverse"
+            else flown_s
+        )
+
+        def follow(track: Tracks, time_s: jax.Array) -> tuple[jax.Array, jax.Array]:
+            position = jax.vmap(jnp.interp, (None, None, 1))(time_s, track.time_s, track.position_m)
+            window = jnp.clip(time_s + jnp.array([-0.5, 0.5]) * _SPEED_WINDOW_S, 0, end_s)
+            covered_m = jnp.diff(jnp.interp(window, track.time_s, track.covered_m))[0]
+            speed = covered_m / jnp.maximum(window[1] - window[0], 1e-3)
+            return position, jnp.where(time_s > end_s, 0, speed)
+
+        return Flight(*jax.vmap(follow)(tracks, time_s), carry=flown_s)
+
+
+@functools.lru_cache(maxsize=4)
+def _read(file: Path, stamp: object, altitude_m: float) -> Tracks:
+    return read_tracks(file, altitude_m)

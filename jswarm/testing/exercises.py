@@ -1,0 +1,210 @@
+"""For each kind of component, one use of it, as a round would make.
+
+Each takes a mask of who takes part, and fills the other rows with values that follow a seed. It
+returns what must not depend on those.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jswarm import federated, snn, swarm
+from jswarm.core import trees
+from jswarm.testing.expectations import expect, expect_like, expect_shape, expect_type
+
+Exercise = Callable[[Any, jax.Array, int], Any]
+CLASSES = 4
+
+
+def rows(mask: jax.Array, seed: int, *shape: int) -> jax.Array:
+    """Values from 0.3 to 1, which are the same for any seed where the mask is True."""
+    kept, other = (np.random.default_rng(s).uniform(0.3, 1, (len(mask), *shape)) for s in (0, seed))
+    return jnp.where(mask.reshape(-1, *[1] * len(shape)), kept, other)
+
+
+def _key() -> jax.Array:
+    return jax.random.key(7)
+
+
+def _params() -> dict[str, Any]:
+    return {"layer": {"kernel": jnp.linspace(-1, 2, 35).reshape(5, 7), "bias": jnp.arange(7.0)}}
+
+
+def _reports(mask: jax.Array, seed: int) -> federated.Report:
+    now, before = (
+        federated.Rates(x, {"layer1": x}, scale * rows(mask, seed, CLASSES))
+        for scale, x in ((1, rows(mask, seed)), (0.5, rows(mask, seed) / 2))
+    )
+    return federated.Report(rows(mask, seed), now, before)
+
+
+def _carried(component: Any, before: Any, after: Any, uavs: int) -> None:
+    expect_like(after, before, "Its state")
+    for name, value in component.metrics(after).items():
+        expect(
+            jnp.shape(value) in ((), (uavs,)),
+            f"Its metric {name} must be a scalar, or one for each UAV",
+        )
+
+
+def _pair(result: Any, what: str) -> tuple[Any, Any]:
+    expect(type(result) is tuple and len(result) == 2, f"{what}, and then the state")
+    return result
+
+
+def selection(rule: federated.Selection, mask: jax.Array, seed: int) -> jax.Array:
+    uavs, counts = len(mask), (rows(mask, seed, CLASSES) * 3).astype(int).at[:, 0].add(1)
+    roster = federated.Roster(mask, counts, rows(mask, seed), 100 * rows(mask, seed))
+    cohort, state = _pair(
+        rule.invite(_key(), rule.init(uavs), roster), "`invite` must return a Cohort"
+    )
+    expect_type(cohort, federated.Cohort, "What `invite` returns first")
+    for slots in cohort[:2]:
+        expect_shape(slots, (rule.capacity(uavs),), "A cohort, which has `capacity` slots,")
+    reports = _reports(cohort.mask, seed)
+    accepted, state = _pair(
+        rule.accept(_key(), state, cohort, reports), "`accept` must return a mask"
+    )
+    expect_shape(accepted, cohort.mask.shape, "The mask from `accept`")
+    _carried(rule, rule.init(uavs), state, uavs)
+    return jnp.stack(
+        [jnp.zeros(uavs).at[cohort.uavs].add(x & cohort.mask) for x in (True, accepted)]
+    )
+
+
+def election(rule: swarm.Election, mask: jax.Array, seed: int) -> jax.Array:
+    links = swarm.Links.between(
+        _key(), swarm.LogDistance(), swarm.Radio(), 900 * rows(mask, seed, 3)
+    )
+    ballot, uavs = swarm.Ballot(links, mask, mask, 5e3 * rows(mask, seed)), len(mask)
+    leader, state = _pair(
+        rule.elect(_key(), rule.init(uavs), ballot), "`elect` must return an index"
+    )
+    expect_shape(leader, (), "The leader's index")
+    _carried(rule, rule.init(uavs), state, uavs)
+    return ((jnp.arange(uavs) == leader) & mask.any())[None]
+
+
+def aggregation(rule: federated.Aggregation, mask: jax.Array, seed: int) -> Any:
+    model, size = {"params": _params()}, (rows(mask, seed) * 50).astype(int)
+    # A slot that is masked out may hold anything.
+    spoilt = jnp.where(mask, 1, jnp.nan if seed == 2 else 5)
+    models = jax.tree.map(lambda x: (rows(mask, seed, *x.shape).T * spoilt).T, model)
+    updates = federated.Updates(
+        models, _reports(mask, seed), size, mask, size % 3, rows(mask, seed)
+    )
+    merged = rule.aggregate(_key(), rule.init(model), model, updates)
+    expect_type(merged, federated.Merged, "What `aggregate` returns")
+    expect_like(merged.model, model, "The model")
+    _carried(rule, rule.init(model), merged.state, len(mask))
+    return trees.select(mask.any(), merged.model, model)
+
+
+def local_rule(rule: federated.LocalRule, mask: jax.Array, seed: int) -> Any:
+    start, state = _params(), trees.repeat(rule.init(_params()), len(mask))
+    local = federated.Local(start, rule.init(start), rule.pool(state), jnp.int32(3), 0.1)
+    params = jax.tree.map(jnp.cos, start)
+    gradient = rule.adjust(jax.tree.map(jnp.sin, start), params, local)
+    expect_like(gradient, params, "The gradient")
+    memory = rule.remember(params, local)
+    _carried(rule, state, trees.repeat(memory, len(mask)), len(mask))
+    return gradient, memory
+
+
+def compression(rule: federated.Compression, mask: jax.Array, seed: int) -> Any:
+    change, memory = jax.tree.map(lambda x: x * mask.any(), _params()), rule.init(_params())
+    sent = rule.compress(_key(), memory, change)
+    expect_type(sent, federated.Compressed, "What `compress` returns")
+    expect_like(sent.change, change, "The change")
+    expect_shape(sent.bits, (), "The count of bits")
+    before, after = trees.repeat((memory, sent.memory), len(mask))
+    _carried(rule, before, after, len(mask))
+    return sent._replace(bits=jnp.float32(sent.bits))
+
+
+def mobility(model: swarm.Mobility, mask: jax.Array, seed: int) -> jax.Array:
+    start = model.init(_key(), len(mask))
+    expect_type(start, swarm.Flight, "What `init` returns")
+    expect_shape(start.position_m, (len(mask), 3), "position_m")
+    expect_shape(start.speed_mps, (len(mask),), "speed_mps")
+    end = model.fly(_key(), start, 30 * rows(mask, 0))
+    _carried(model, start, end, len(mask))
+    return end.position_m
+
+
+def channel(model: swarm.Channel, mask: jax.Array, seed: int) -> jax.Array:
+    """The first link has no length, as when a leader is paired with itself."""
+    points = 900 * rows(mask, 0, 3)
+    losses = jax.vmap(model.loss_db, (None, 0, None))(_key(), points, points[0])
+    expect_shape(losses[0], (), "One link's loss")
+    return losses
+
+
+def battery(model: swarm.Battery, mask: jax.Array, seed: int) -> jax.Array:
+    airframe, flight = swarm.Airframe(), swarm.Hover().init(_key(), len(mask))
+    start, seconds = model.init(_key(), airframe, flight), 90 * rows(mask, seed)
+    end, _ = model.settle(start, airframe, flight, 10 * seconds, mask, seconds)
+    expect_like(end, start, "The charge")
+    return jnp.where(mask, model.level(end), 0)
+
+
+def neuron(model: snn.Neuron, mask: jax.Array, seed: int) -> Any:
+    current = 3 * rows(mask, seed, 2)
+    step = model.step(model.init(jnp.zeros_like(current)), current)
+    expect(
+        type(step) is tuple and len(step) == 2, "`step` must return the state, and then the spikes"
+    )
+    expect_like(step, (model.init(current), current), "Its state and its spikes")
+    spikes, pull = jax.vjp(lambda x: snn.fire(model, x[None], 5), current)
+    return jnp.where(mask[:, None], jnp.stack([spikes.sum(0), *pull(jnp.ones_like(spikes))]), 0)
+
+
+def surrogate(function: snn.Surrogate, mask: jax.Array, seed: int) -> jax.Array:
+    x = jnp.array([0.0, 0.1, -0.1, 5.0, -5.0, 1e4, -1e4])
+    expect_shape(function.derivative(x), x.shape, "The derivative")
+    return function.derivative(x)
+
+
+def loss(function: snn.Loss, mask: jax.Array, seed: int) -> Any:
+    """With no UAV in the mask, the outputs are those of a silent network."""
+    outputs = jnp.moveaxis(rows(mask, seed, 3, CLASSES), 0, 1) * mask.any()
+    labels = jnp.arange(len(mask)) % CLASSES
+    losses, pull = jax.vjp(lambda x: function(x, labels), outputs)
+    for name, values in {"loss": losses, **function.metrics(outputs, labels)}.items():
+        expect_shape(values, mask.shape, f"Its {name}, one for each example,")
+    kept = mask | ~mask.any()
+    return jnp.where(kept, losses, 0), pull(kept.astype(losses.dtype))
+
+
+def network(input_shape: tuple[int, ...], net: snn.Network, mask: jax.Array, seed: int) -> Any:
+    classifier, inputs = snn.Classifier(net, CLASSES), 4 * rows(mask, seed, *input_shape) - 2
+    model = dict(classifier.init(_key(), inputs))
+    options: Any = {
+        "rngs": {"dropout": _key()},
+        "mutable": [name for name in model if name != "params"],
+    }
+    outputs, statistics = classifier.apply(model, inputs, mask, train=True, **options)
+    expect_shape(
+        outputs, (*outputs.shape[:1], len(mask), CLASSES), "Its output, `[T, B, classes]`,"
+    )
+    fault = "Some of its weights count no operations: use snn.Dense, snn.Conv and snn.Recurrent"
+    expect(classifier.observe(model, inputs)[1].counts_all(model["params"]), fault)
+    return jnp.where(mask[:, None], outputs, 0), statistics
+
+
+EXERCISES: dict[type, Exercise] = {
+    federated.Selection: selection,
+    swarm.Election: election,
+    federated.Aggregation: aggregation,
+    federated.LocalRule: local_rule,
+    federated.Compression: compression,
+    swarm.Mobility: mobility,
+    swarm.Channel: channel,
+    swarm.Battery: battery,
+    snn.Neuron: neuron,
+    snn.Surrogate: surrogate,
+    snn.Loss: loss,
+}
