@@ -38,6 +38,7 @@ def test_uavs_follow_their_tracks_and_then_turn_back_or_hover(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
+        CLEAN.replace("time_s,uav,x_m,y_m,z_m", "time,uav,x,y,z\ns,,m,m,m\n9,2,NaN,NaN,n/a"),
         "\ufeffFlights, May\r\n\r\nDrone ID;Time (s);X [m];Y [m];Altitude;Note\r\n;;;;;\r\n"
         "d2;0;0;0;100,5;a\r\n;100;1.000;0;100,5\r\nD10;0;1.200,5;0;50\r\nd10;50;1.200,5;600;50\r\n",
         'sep=,\nt,id,x,y,z\n0,2,0,0,100.5\n100,2.0,"1,000",0,100.5\n7,2,,,\n0,10,"1,200.5",0,50\n'
@@ -77,6 +78,7 @@ def test_degrees_become_metres_even_across_the_date_line(tmp_path):
         ("time,x,y\n0,0,0\n1,9000,0\n", "line 3: a UAV moves faster"),
         ("time,x,y\n1/2/27 10:00:00,0,0\n2/2/27 10:00:00,0,0\n", "line 3: the time .* is unclear"),
         ("time,lat,lon\n0,473977420,85455940\n", "not in decimal degrees"),
+        ("time,x,y,alt (yd)\n0,0,0,1\n", "unit is unknown"),
         ("time,x,y,alt,height\n0,0,0,1,2\n", "both 'alt' and 'height'"),
     ],
 )

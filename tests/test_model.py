@@ -154,7 +154,7 @@ def test_another_library_reads_an_export_and_gives_the_same_spikes(
     from snntorch.import_nir import import_from_nir
     from spikingjelly.activation_based import nir_exchange
 
-    neuron = snn.Lif(0.6, 0.3)
+    neuron = snn.Lif(0.6, 0.1)
     network = snn.ConvNet((3, 5), (11,), votes=2, steps=7, neuron=neuron)
     model = untrained(network if convolutional else snn.Mlp((11,), 7, neuron=neuron), (8, 12, 2))
     model.export_nir(tmp_path / "model.nir")

@@ -10,13 +10,13 @@ import jax
 
 from jswarm.cli.arguments import Arguments
 from jswarm.core.errors import InputError
-from jswarm.runs import devices, hosts
+from jswarm.runs import allocator, hosts
 
 
 @contextlib.contextmanager
 def running(arguments: Arguments) -> Iterator[None]:
     """Joins any other hosts, and shows what the library logs."""
-    devices.keep_freed_memory()
+    allocator.keep_freed_memory()
     if peers := arguments.text("distributed"):
         _join(peers)
     logger, handler = logging.getLogger("jswarm"), _Notes()

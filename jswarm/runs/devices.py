@@ -5,9 +5,7 @@ clients of its own, just as one of several GPUs would.
 """
 
 import contextlib
-import ctypes
 import os
-import platform
 from typing import Any
 
 import jax
@@ -20,7 +18,6 @@ from jswarm.simulation.memory import Device, Fit
 
 # Passing a client's model to another core costs about as much as going through it this often.
 _GATHERING_COST = 16
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 _made_of_cores = False
 
@@ -43,17 +40,6 @@ def split_cpu() -> None:
     with contextlib.suppress(RuntimeError):
         jax.config.update("jax_num_cpu_devices", count_cores())
         _made_of_cores = True
-
-
-def keep_freed_memory() -> None:
-    """Has glibc reuse a round's buffers, where it would fault in new pages for each round.
-
-    That holds for the whole process, so it is only for those that jswarm itself starts.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def for_run(asked: int | None, fit: Fit, experiment: Experiment, data: Data) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from jswarm.data import Data
 from jswarm.report.reading import TWIN_FOLDER
-from jswarm.runs import callbacks, hosts, presets
+from jswarm.runs import allocator, callbacks, hosts, presets
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.callbacks import OnRound
 from jswarm.runs.compilation import use_persistent_cache
@@ -79,7 +79,8 @@ def _train(
     with RunFolder.open(path, plan.settings(), identity) as folder:
         run = Run(plan, fitted.widths, Data(hosts.local(dataset), partition), folder, on_round)
         _announce(run)
-        drive([run], Layout(mesh, dataset), _reporter(run, on_progress))
+        with allocator.trimming():
+            drive([run], Layout(mesh, dataset), _reporter(run, on_progress))
         if plan.setup.paired and plan.experiment.private:
             _log.info("Now the same without privacy.")
             _train(

@@ -21,8 +21,6 @@ _UAV_BYTES = 1024
 _CPU_BATCH_BYTES = 2**26
 # Training is, when a part of a batch saves about this much for its backward pass.
 _CPU_PART_BYTES = 2**23
-# Chunks enough for many cores to share evenly.
-_CPU_CHUNKS = 64
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
 _CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
 
@@ -80,10 +78,8 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     held_bytes = data_bytes + books_bytes + capacity * model_bytes
 
     if device.is_cpu:
-        # Alone, a client's weights stay in the cache. Only tiny ones gain from sharing a `vmap`.
-        tiny = experiment.network.divisible and 8 * client_bytes <= _CPU_PART_BYTES
-        chunk = min(_CPU_PART_BYTES // client_bytes, max(capacity // _CPU_CHUNKS, 1)) if tiny else 1
-        batch = _CPU_BATCH_BYTES // example_bytes
+        # Alone, a client's weights stay in the cache.
+        chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
     else:
         room = (device.bytes - held_bytes) // 2
         chunks = -(-capacity // max(room // client_bytes, 1))

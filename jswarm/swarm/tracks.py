@@ -1,8 +1,10 @@
 """Reads a flight log: where each UAV was, and when."""
 
 import datetime
+import itertools
 import logging
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +34,7 @@ _COLUMNS: dict[str, tuple[str, dict[str, float]]] = {
     "lat": ("lat|latitude", _DEGREES),
     "lon": ("lon|lng|long|longitude", _DEGREES),
 }
+_MISSING = {"", "-", "nan", "na", "n/a", "#n/a", "null"}
 _NEEDED = "time, and x and y or lat and lon"
 
 _log = logging.getLogger(__name__)
@@ -48,12 +51,19 @@ class Tracks(NamedTuple):
 def read_tracks(path: Path, altitude_m: float) -> Tracks:
     """The tracks in the natural order of their names. `altitude_m` stands in for a missing z."""
     sheet = read_sheet(path, _is_header, _NEEDED)
+    if sheet.rows and not re.search(r"\d", "".join(sheet.rows[0])):  # A row of units.
+        units = itertools.zip_longest(sheet.header, sheet.rows[0], fillvalue="")
+        header = [f"{name} {unit}" for name, unit in units]
+        sheet = sheet._replace(header=header, rows=sheet.rows[1:], lines=sheet.lines[1:])
     found = _recognise(sheet.header, path)
     axes = [*(["x", "y"] if {"x", "y"} <= found.keys() else ["lon", "lat"]), *found.keys() & {"z"}]
     names = (
         _filled_down(sheet.cells(found["uav"][0])) if "uav" in found else ["0"] * len(sheet.lines)
     )
-    whole = np.all([[bool(c) for c in sheet.cells(found[n][0])] for n in ("time", *axes)], axis=0)
+    whole = np.all(
+        [[c.lower() not in _MISSING for c in sheet.cells(found[n][0])] for n in ("time", *axes)],
+        axis=0,
+    )
     if not whole.any():
         raise InputError(f"{path} has no row with a time and a whole position.")
     if not whole.all():
@@ -75,6 +85,7 @@ def read_tracks(path: Path, altitude_m: float) -> Tracks:
             f"{path} is past the limit of {MAX_SAMPLES:,} samples: thin its longest track."
         )
     order = sorted(range(len(labels)), key=lambda i: natural_order(labels[i]))
+    _log.info(f"{path} has {len(order):,} tracks, over {time_s.max():,.0f} s.")
     return _padded([_track(time_s, position, rows[i], sheet) for i in order])
 
 
@@ -102,6 +113,12 @@ def _recognise(header: list[str], path: Path) -> dict[str, tuple[int, float]]:
                     f"{path} has both {first!r} and {cell!r} for {column}: rename one."
                 )
             found[column] = i, unit
+    # A column in an unknown unit must not pass for one that is absent.
+    for cell in header:
+        for column in (
+            _matches(re.split(r"[\s(\[]", cell.strip())[0]).keys() - found.keys() - {"uav"}
+        ):
+            raise InputError(f"{path} has {cell!r}, whose unit is unknown: name it {column}.")
     return found
 
 
@@ -109,7 +126,7 @@ def _filled_down(cells: list[str]) -> list[str]:
     """Merged cells are saved as one value and then blanks. Letter case, and 1 or 1.0, are alike."""
     names, last = [], ""
     for cell in cells:
-        last = cell.lower().removesuffix(".0") or last
+        last = unicodedata.normalize("NFKC", cell).lower().removesuffix(".0").rstrip(".") or last
         names.append(last)
     return names
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from jswarm.core.errors import WriteError
 from jswarm.data import Data
-from jswarm.runs import callbacks, hosts
+from jswarm.runs import allocator, callbacks, hosts
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.compilation import use_persistent_cache
 from jswarm.runs.devices import for_sweep
@@ -72,7 +72,7 @@ class _Worker:
         threads = thread_count(widths, Device.default(), batches[0][1].size)
         self.place(batches[0][1])
         # Even one batch at a time runs apart from the main thread, which is then free for signals.
-        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        with allocator.trimming(), concurrent.futures.ThreadPoolExecutor(threads) as pool:
             try:
                 futures = [pool.submit(self._attempt, *batch) for batch in batches]
                 for future in concurrent.futures.as_completed(futures):
