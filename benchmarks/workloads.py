@@ -50,7 +50,6 @@ HEADLINE = {
             Peer("SpikingJelly, clients in groups", "shang.grouped", devices=_GPU),
             Peer("SpikingJelly, stock", "shang.stock", tuned=False, rounds=1),
         ],
-        rounds=2,
     ),
     "pereira": Workload(
         "pereira",

@@ -92,6 +92,7 @@ def witnessed(folder, **settings):
     return {"training.skip": True, "rounds": 3} | witness | settings
 
 
+@pytest.mark.slow
 def test_each_worker_has_one_gpu_and_the_launcher_starts_no_back_end(tmp_path):
     # The launcher would fail on this platform. Its workers get the environment's.
     script = f"""

@@ -111,6 +111,7 @@ def test_energy_per_inference_at_the_papers_rates():
     activity = snn.Activity(
         {name: layer._replace(rate=rate) for (name, layer), rate in firing},
         {name: layer._replace(input_rate=rate) for (name, layer), rate in synapses},
+        metrics={},
     )
     assert_allclose(activity.ann_operations_by_weights().energy_j(), 2.763264e-6, 1e-5)
     assert_allclose(activity.operations_by_weights().energy_j(), 0.0424920e-6, 1e-5)

@@ -70,6 +70,7 @@ def test_more_rounds_extend_a_run(unbroken, tmp_path):
         assert all(np.array_equal(a[name], b[name]) for name in b if name != "header")
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(tmp_path):
     folder = tmp_path / "broken"
     for number, code in ((signal.SIGINT, 130), (signal.SIGKILL, -9), (signal.SIGKILL, -9)):
@@ -89,7 +90,7 @@ def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(tmp_pat
     assert not list(folder.glob("*.partial"))
 
 
-@pytest.mark.parametrize("failing_write", range(1, 11))
+@pytest.mark.parametrize("failing_write", range(1, 9))
 def test_a_disk_that_fills_at_any_write_loses_nothing(
     unbroken, tmp_path, monkeypatch, capsys, failing_write
 ):

@@ -15,8 +15,10 @@ def saved(folder):
 
 def test_a_sweep_killed_twenty_times_ends_with_the_tables_of_an_unbroken_one(tmp_path):
     # Points that train run one to a thread, and the others in vmapped batches.
-    flags = helpers.flags(test_resume.SETTINGS | {"rounds": 500})
-    command = ["sweep", *flags, "--over=training.skip=true,false", "--over=seed=0..11", "--workdir"]
+    # The short ones end among the kills, and the long ones outlast them.
+    flags = helpers.flags({key: x for key, x in test_resume.SETTINGS.items() if key != "rounds"})
+    axes = "--over=rounds=30,4000", "--over=training.skip=true,false", "--over=seed=0..5"
+    command = ["sweep", *flags, *axes, "--workdir"]
     helpers.finish(helpers.start(*command, tmp_path / "whole"))
     folder, rng, finished = tmp_path / "broken", random.Random(0), {}
     for _ in range(20):
