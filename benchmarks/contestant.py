@@ -46,11 +46,9 @@ class Ours:
         return float(record.test.accuracy)
 
     def check(self) -> tuple[float, float]:
-        experiment, dataset, model = (
-            self.experiment,
-            self.data.dataset,
-            jax.device_get(self.state.model),
-        )
+        experiment = self.experiment
+        dataset = self.data.dataset
+        model = jax.device_get(self.state.model)
         inputs, labels = (x[:CHECKED_EXAMPLES] for x in dataset.test)
 
         def loss(params: dict, batch: tuple) -> jax.Array:
@@ -61,10 +59,8 @@ class Ours:
         with jax.default_matmul_precision("float32"):
             value, gradient = jax.jit(jax.value_and_grad(loss))(model["params"], batch)
             if experiment.private:
-                singly, clip_norm = (
-                    jax.tree.map(lambda x: x[:, None], batch),
-                    experiment.privacy.clip_norm,
-                )
+                singly = jax.tree.map(lambda x: x[:, None], batch)
+                clip_norm = experiment.privacy.clip_norm
                 gradient = jax.jit(clipped_sum, static_argnums=0)(
                     loss, model["params"], singly, clip_norm
                 )[0]

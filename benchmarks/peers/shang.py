@@ -77,10 +77,8 @@ class Batched(nn.Module):
         self.clients = clients
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        x, weight = (
-            x.unflatten(-1, (self.clients, -1)),
-            self.weight.unflatten(0, (self.clients, -1)),
-        )
+        x = x.unflatten(-1, (self.clients, -1))
+        weight = self.weight.unflatten(0, (self.clients, -1))
         return torch.einsum("tbki,koi->tbko", x, weight).flatten(2)
 
 

@@ -26,10 +26,8 @@ def run_sweep(arguments: Arguments) -> bool:
     if slurm is not None or options["workers"]:
         # Not even a component's own import may then take a GPU. Workers do not inherit this.
         jax.config.update("jax_platforms", "cpu")
-    axes, dry_run = (
-        [parse_axis(text) for text in arguments.flags["over"]],
-        arguments.switch("dry_run"),
-    )
+    axes = [parse_axis(text) for text in arguments.flags["over"]]
+    dry_run = arguments.switch("dry_run")
     with running(arguments):
         result = sweep(
             arguments.text("config") or presets.DEFAULT,

@@ -55,10 +55,8 @@ class Npz(OwnData):
         dtype = _compact(parts, low, high)
         parts = [_shaped(x, kind, self.path) for x in parts]
         # Straight into place, so that the examples are held twice at most.
-        inputs, places = (
-            np.empty((len(names), *parts[0].shape[1:]), dtype),
-            np.argsort(arrangement.order),
-        )
+        inputs = np.empty((len(names), *parts[0].shape[1:]), dtype)
+        places = np.argsort(arrangement.order)
         for name, part in zip(splits, parts, strict=True):
             inputs[places[names == name]] = part
 

@@ -85,7 +85,7 @@ def _outcome(folder: Path) -> dict[str, Any]:
     with contextlib.suppress(FileNotFoundError):
         outcome |= {
             "status": "failed",
-            "error": (folder / ERROR_FILE).read_text().partition("\n")[0],
+            "error": (folder / ERROR_FILE).read_text("utf-8").partition("\n")[0],
         }
     numbers = "test_accuracy", "time_s", "energy_j", "epsilon"
     summary |= {name: np.nan for name in numbers if summary.get(name) is None}

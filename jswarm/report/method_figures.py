@@ -111,10 +111,8 @@ def _to_target(cost: str, comparison: Comparison, axes: Axes) -> None:
 def _by_setting(key: str, comparison: Comparison, axes: Axes) -> None:
     """The last value of a measure against one setting. Points that share all else are joined."""
     y = "test_accuracy" if comparison.table["test_accuracy"].notna().any() else "time_s"
-    table, others = (
-        comparison.table.dropna(subset=[key, y]),
-        [k for k in comparison.keys if k != key],
-    )
+    table = comparison.table.dropna(subset=[key, y])
+    others = [k for k in comparison.keys if k != key]
     lines = (
         [rows for _, rows in table.groupby(others, dropna=False, sort=False)] if others else [table]
     )

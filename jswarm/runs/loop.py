@@ -53,10 +53,10 @@ def train(
     Its clients are dealt over all of JAX's devices, or over that many `devices`. A run that
     diverges returns too, with that status in its summary. `on_round` gets each saved round.
     """
+    split_cpu()  # Before a user's module can start JAX.
     plan = Plan.resolve(config, overrides)
     plan.with_horizon(plan.setup.rounds)  # Refuses too many rounds before any folder is made.
     use_persistent_cache()
-    split_cpu()
     options = on_progress, callbacks.resolve(on_round), devices
     return _train(plan, workdir, presets.label(config), *options)
 

@@ -95,10 +95,8 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
         nothing, memory = trees.zeros_like(start), experiment.init_memory(start).compression
         bits = _compress(experiment, state.key, memory, nothing, start)[1]
         return Work({}, Report(unknown), {"train_loss": unknown}, jnp.full_like(unknown, bits))
-    public, with_rates = (
-        disclosure.probes_in_public(experiment),
-        disclosure.measures_rates(experiment),
-    )
+    public = disclosure.probes_in_public(experiment)
+    with_rates = disclosure.measures_rates(experiment)
     probe = functools.partial(_probe, experiment, data, state.key, public)
     pooled = training.rule.pool(state.memory.rule)
 

@@ -74,7 +74,7 @@ def standing(folder: Path, name: str, rounds: int) -> Standing:
     if is_locked(path):
         return Standing("running", done)
     with contextlib.suppress(FileNotFoundError):
-        return Standing("failed", done, (path / ERROR_FILE).read_text().partition("\n")[0])
+        return Standing("failed", done, (path / ERROR_FILE).read_text("utf-8").partition("\n")[0])
     return Standing("pending", done)
 
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jax.sharding import Mesh
+
 from jswarm.core.errors import WriteError
 from jswarm.data import Data
 from jswarm.runs import allocator, callbacks, hosts
@@ -42,7 +44,7 @@ def run_points(points: list[Point], folder: Path, shelf: Shelf, options: Options
         _Worker(folder, shelf, options, progress).run(alike)
 
 
-def arrange(points: list[Point], options: Options) -> list[tuple[list[Point], Any, int]]:
+def arrange(points: list[Point], options: Options) -> list[tuple[list[Point], Mesh, int]]:
     """Cuts points that share their data into batches, each with its mesh and its width."""
     devices, device, batches = for_sweep(options.devices), Device.default(), []
     for alike in _grouped(points, lambda point: point.program):
@@ -81,7 +83,7 @@ class _Worker:
                 self.stop.set()
                 pool.shutdown(cancel_futures=True)
 
-    def _attempt(self, points: list[Point], mesh: Any, width: int) -> None:
+    def _attempt(self, points: list[Point], mesh: Mesh, width: int) -> None:
         try:
             self._run(points, Layout(mesh, self.place(mesh), width))
         except WriteError:
@@ -129,17 +131,13 @@ class _Progress:
 
     def add(self, points: int = 0, rounds: int = 0) -> None:
         with self.lock:
-            self.points, self.rounds, now = (
-                self.points + points,
-                self.rounds + rounds,
-                time.monotonic(),
-            )
+            self.points += points
+            self.rounds += rounds
+            now = time.monotonic()
             if now - self.logged < _SECONDS_BETWEEN_LINES:
                 return
-            self.logged, line = (
-                now,
-                f"{self.points:,}/{self.total:,} points, {self.rounds:,} rounds",
-            )
+            self.logged = now
+            line = f"{self.points:,}/{self.total:,} points, {self.rounds:,} rounds"
             if self.points:
                 left_s = (now - self.began) * (self.total / self.points - 1)
                 line += f", about {datetime.timedelta(seconds=round(left_s))} left"
