@@ -35,7 +35,6 @@ _PATHS = {
 _ROOT = Path(__file__).parents[1]
 # Otherwise glibc hands each large tensor back to the system, and page faults double a step's time.
 _KEEP_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**32 - 1))
-_TOLERANCE = 0.02  # Rounding flips a few spikes.
 _SWEEP_ROUNDS = 10
 
 
@@ -104,7 +103,7 @@ def compare(name: str, workload: Workload, path: Path, peers: list[Peer]) -> tup
             continue
         pairs = zip(result["check"], ours["check"], strict=True)
         error = max(abs(theirs / mine - 1) for theirs, mine in pairs if theirs is not None)
-        agreed &= math.isfinite(error) and error < _TOLERANCE
+        agreed &= math.isfinite(error) and error < peer.tolerance
         show("", peer.label, result, ours, f"{error:.0e}")
     return agreed, result
 

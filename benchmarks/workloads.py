@@ -9,6 +9,7 @@ class Peer(NamedTuple):
     tuned: bool = True
     per_core: bool = False  # a process on each core, which trains its share of the clients
     rounds: int | None = None  # if fewer than the workload's
+    tolerance: float = 0.02  # Rounding flips a few spikes.
     devices: tuple[str, ...] = ("cpu", "cuda")
 
 
@@ -67,7 +68,8 @@ HEADLINE = {
             _SPYX,
             _on_each_core(_SPYX),
             Peer("Spyx, vmapped over clients", "spyx_pereira.vmapped", devices=_GPU),
-            Peer("Spyx, stock", "spyx_pereira.stock", tuned=False),
+            # Each layer lags a step, so the later ones get their biases early.
+            Peer("Spyx, stock", "spyx_pereira.stock", tuned=False, tolerance=0.05),
         ],
     ),
     "mrad": Workload(
