@@ -1,1 +1,1 @@
-"""Speed comparisons. Run one from the repository's root: `python -m benchmarks.rounds`."""
+"""Speed comparisons. Run one from the repository's root: `python -m benchmarks`."""

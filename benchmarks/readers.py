@@ -4,6 +4,7 @@
 
 Python is the call that reads, in a new process, with the memory that it adds. The command is a
 whole `jswarm train` of one round under `training.skip`, from start to report. Nothing is cached.
+It needs Linux.
 """
 
 import os
@@ -20,10 +21,10 @@ from PIL import Image
 
 RNG = np.random.default_rng(0)
 _MEASURE = """
-import resource, time, jswarm, jax
+import re, time, jswarm, jax
 part = jswarm.{}
 jax.devices()
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+peak = lambda: int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1e3
 began, before = time.perf_counter(), peak()
 getattr(part({!r}), "load", int)()
 print(time.perf_counter() - began, peak() - before)
