@@ -79,7 +79,7 @@ def _curves(x: str, y: str, comparison: Comparison, axes: Axes) -> None:
     for i, (method, row) in enumerate(methods.iterrows()):
         curve = comparison.curves[comparison.curves["method"] == method].dropna(subset=y)
         curve = curve.iloc[:: -max(len(curve) // 500, 1)]  # Thinned from the last round back.
-        name = f"{label(row, comparison.keys)} (n={row['seeds']})"
+        name = f"{label(row, comparison.keys)} (n={row['seeds']:.0f})"
         style: Any = {"linestyle": _DASHES[i], "marker": "o" * (len(curve) == 1)}
         axes.plot(curve[x], curve[y], color=COLOURS[i], label=name, **style)
         low, high = curve[y] - curve[f"{y}_ci95"], curve[y] + curve[f"{y}_ci95"]
