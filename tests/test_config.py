@@ -83,6 +83,7 @@ def test_text_is_read_as_the_fields_type(key, text, value):
         ("election.uav", "1", "election.uav is not a setting"),
         ("election.name", "no_such_module:Rule", "cannot load no_such_module:Rule"),
         ("election.name", "pathlib:Path", "subclass of Election"),
+        ("election.name", "jswarm.swarm:Election", "marked @jswarm.component"),
         ("election.name", "jswarm.snn:Lif", "must be a subclass of Election"),
         ("election.memory", "1.5", "election.memory must be .* at most 1; got 1.5"),
         ("training.learning_rate", "nan", "training.learning_rate must be a finite number"),
