@@ -1,6 +1,5 @@
 """`load`: every run under a folder, as tidy tables."""
 
-import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from jswarm.core.errors import InputError
 from jswarm.core.keys import Settings, flatten
 from jswarm.report.csv_files import read_tables
-from jswarm.report.reading import ERROR_FILE, read_json
+from jswarm.report.reading import ERROR_FILE, read_error, read_json
 
 
 class Results(NamedTuple):
@@ -82,11 +81,8 @@ def _outcome(folder: Path) -> dict[str, Any]:
     if (folder / "summary.json").exists():
         summary = flatten(read_json(folder / "summary.json", ["status", "rounds"]))
     outcome = {"status": summary["status"], "rounds_done": summary.pop("rounds"), "error": None}
-    with contextlib.suppress(FileNotFoundError):
-        outcome |= {
-            "status": "failed",
-            "error": (folder / ERROR_FILE).read_text("utf-8").partition("\n")[0],
-        }
+    if (error := read_error(folder)) is not None:
+        outcome |= {"status": "failed", "error": error}
     numbers = "test_accuracy", "time_s", "energy_j", "epsilon"
     summary |= {name: np.nan for name in numbers if summary.get(name) is None}
     return outcome | summary | outcome

@@ -81,6 +81,14 @@ def _is_read(column: str) -> bool:
     return column in _UAV_COLUMNS or column.startswith(optional)
 
 
+def read_error(folder: Path) -> str | None:
+    """The first line of why a point failed, if it did."""
+    try:
+        return (folder / ERROR_FILE).read_text("utf-8").partition("\n")[0]
+    except FileNotFoundError:
+        return None
+
+
 def read_json(path: Path, keys: list[str]) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())

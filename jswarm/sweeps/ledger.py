@@ -13,7 +13,7 @@ import pandas as pd
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, write_text
 from jswarm.core.keys import Settings
-from jswarm.report.reading import ERROR_FILE, read_json
+from jswarm.report.reading import ERROR_FILE, read_error, read_json
 from jswarm.report.wording import describe
 from jswarm.runs.locks import is_locked, locked
 
@@ -73,9 +73,8 @@ def standing(folder: Path, name: str, rounds: int) -> Standing:
         return Standing("done", done)
     if is_locked(path):
         return Standing("running", done)
-    with contextlib.suppress(FileNotFoundError):
-        return Standing("failed", done, (path / ERROR_FILE).read_text("utf-8").partition("\n")[0])
-    return Standing("pending", done)
+    error = read_error(path)
+    return Standing("pending" if error is None else "failed", done, error)
 
 
 def status(folder: str | Path) -> pd.DataFrame:
