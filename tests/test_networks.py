@@ -59,6 +59,13 @@ def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
         chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
+def test_a_kernel_gradient_in_uneven_tiles_agrees_too():
+    x = jax.random.normal(helpers.key(2), (2, 23, 19, 37, 2))
+    kernel = jax.random.normal(helpers.key(3), (5, 3, 2, 48))
+    actual, expected = (helpers.with_gradients(f, x, kernel) for f in (convolve, convolve_plainly))
+    chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=2e-3)
+
+
 def test_padded_rows_change_neither_the_gradient_nor_the_statistics():
     classifier = snn.Classifier(jswarm.replace(helpers.SMALL_CONV, {"dropout": 0}), 10)
     inputs, labels = jax.random.normal(helpers.key(), (8, 6, 6, 1)), jnp.arange(8)

@@ -5,6 +5,7 @@ convolutions and `vmap`'s grouped ones are neither, and run up to 30 times slowe
 """
 
 import functools
+import itertools
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from jswarm.snn.precision import in_precision
 
 # With fewer output channels, XLA turns to a kernel that is slower than computing spare ones.
 _MIN_FEATURES = 17
+# A tile of a cotangent fits a core's own cache, and has enough examples to fill a vector.
+_TILE_BYTES, _VECTOR, _MAX_BANDS = 2**19, 16, 8
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -65,21 +68,44 @@ def _interleaved_under_vmap(
 
 
 def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """Convolves the input with the cotangent, one time step at a time to stay in the cache."""
+    """Convolves the input with the cotangent, a tile at a time to stay in the cache."""
     h, w, c, d = shape
     if x.shape[3] < len(x):  # Time and batch are both summed over: loop over the shorter.
         x, cotangent = x.swapaxes(0, 3), cotangent.swapaxes(0, 3)
-
-    def add_step(total: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        # The barrier keeps XLA from folding the transpose back into the convolution.
-        images = lax.optimization_barrier(jnp.moveaxis(step[0], -1, 0))
-        return total + _nhwc(images, step[1], [(h // 2, h // 2), (w // 2, w // 2)]), None
+    steps, height, width, batch, _ = x.shape
+    examples, bands = batch, 1
+    if c > 1:  # One channel reads the cotangent too seldom for tiles to pay.
+        image_bytes = 4 * height * width * d
+        examples = min(max(_TILE_BYTES // (image_bytes * _VECTOR), 1) * _VECTOR, batch)
+        bands = min(-(-examples * image_bytes // _TILE_BYTES), _MAX_BANDS, height)
+    edges = [height * band // bands for band in range(bands + 1)]
 
     @sequential_vmap
-    def over_time(x: jax.Array, cotangent: jax.Array) -> jax.Array:
-        return lax.scan(add_step, jnp.zeros((c, h, w, d), x.dtype), (x, cotangent))[0]
+    def over_tiles(x: jax.Array, cotangent: jax.Array) -> jax.Array:
+        def add_tile(first: int, count: int, i: jax.Array, total: jax.Array) -> jax.Array:
+            def rows(array: jax.Array, top: int, bottom: int) -> jax.Array:
+                start = i // tiles, top, 0, first + i % tiles * count, 0
+                size = 1, bottom - top, width, count, array.shape[-1]
+                return lax.dynamic_slice(array, start, size, allow_negative_indices=False)[0]
 
-    return jnp.moveaxis(over_time(x, cotangent), 0, 2)
+            tiles = (batch - first) // count
+            for top, bottom in itertools.pairwise(edges):
+                above, below = min(h // 2, top), min(h // 2, height - bottom)
+                # The barrier keeps XLA from folding the transpose back into the convolution.
+                images = jnp.moveaxis(rows(x, top - above, bottom + below), -1, 0)
+                padding = [(h // 2 - above, h // 2 - below), (w // 2, w // 2)]
+                images = lax.optimization_barrier(images)
+                total += _nhwc(images, rows(cotangent, top, bottom), padding)
+            return total
+
+        whole, rest = divmod(batch, examples)
+        total = jnp.zeros((c, h, w, d), x.dtype)
+        total = lax.fori_loop(0, steps * whole, functools.partial(add_tile, 0, examples), total)
+        if rest:
+            total = lax.fori_loop(0, steps, functools.partial(add_tile, batch - rest, rest), total)
+        return total
+
+    return jnp.moveaxis(over_tiles(x, cotangent), 0, 2)
 
 
 @jax.custom_vjp
