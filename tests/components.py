@@ -62,7 +62,7 @@ class Drift(federated.LocalRule):
     def adjust(self, gradient, params, local):
         return jax.tree.map(lambda g, w, w0: g + self.mu * (w - w0), gradient, params, local.start)
 
-    def remember(self, params, local):
+    def remember(self, params, gradient, local):
         return local.memory + optax.tree.norm(optax.tree.sub(params, local.start))
 
     def metrics(self, state):

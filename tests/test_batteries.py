@@ -15,7 +15,7 @@ from jswarm.runs.config import Plan
 from tests import helpers
 
 MRAD = Plan.resolve("mrad").experiment
-SLOW_RADIO = swarm.Radio(bandwidth_hz=1e3)
+SLOW_RADIO = swarm.Dedicated(bandwidth_hz=1e3)
 
 
 def test_the_airframe_of_table_1():

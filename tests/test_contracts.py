@@ -12,23 +12,21 @@ import jswarm
 from jswarm import federated, snn, swarm, testing
 from jswarm.core.fields import fields_of
 from jswarm.data.partitions import PARTITIONS
-from jswarm.federated.aggregation import AGGREGATIONS
-from jswarm.federated.compression import COMPRESSIONS
-from jswarm.federated.rules import RULES
 from jswarm.federated.selection import SELECTIONS
-from jswarm.snn.losses import LOSSES
 from jswarm.snn.neurons import NEURONS
 from jswarm.snn.surrogates import SURROGATES
-from jswarm.swarm.battery import BATTERIES
-from jswarm.swarm.channel import CHANNELS
 from jswarm.swarm.election import ELECTIONS
 from tests import components, helpers
 
 KEY = helpers.key()
-TABLES = [SELECTIONS, ELECTIONS, AGGREGATIONS, RULES, COMPRESSIONS, BATTERIES, CHANNELS]
-TABLES += [NEURONS, SURROGATES, LOSSES, PARTITIONS]
-BUILT_IN = [cls() for table in TABLES for cls in table.values()]
-BUILT_IN += [swarm.RandomHeading(), swarm.Hover(), helpers.SMALL_MLP, helpers.SMALL_CONV]
+FIELDS = fields_of(jswarm.Experiment) | fields_of(federated.Training)
+TABLES = [
+    item.choices for name, item in FIELDS.items() if name not in ("network", "privacy", "optimizer")
+]
+TABLES = [*filter(None, TABLES), NEURONS, SURROGATES, PARTITIONS]
+BUILT_IN = [cls() for table in TABLES for cls in table.values() if cls is not swarm.FlightLog]
+BUILT_IN += [helpers.SMALL_MLP, helpers.SMALL_CONV, swarm.Rician(rate="block")]
+BUILT_IN += [swarm.AirToGround(8.0, sight="drawn"), swarm.Processor(spread=0.5)]
 OWN = [components.Drift(), components.Signs(), components.Rota(), components.TopTwo()]
 OWN += [components.Adaptive(), components.Loopy()]
 

@@ -63,7 +63,7 @@ def test_replace_reaches_into_parts_also_under_jit():
         jnp.arange(5.0)
     )
     np.testing.assert_array_equal(changed.radio.power_dbm, range(5))
-    assert experiment.radio == swarm.Radio()
+    assert experiment.radio == swarm.Dedicated()
 
 
 def test_streams_differ_by_purpose_and_by_each_index():

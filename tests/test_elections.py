@@ -21,9 +21,9 @@ def test_likelihood():
 def test_the_posterior_becomes_the_prior_unless_it_is_forgotten():
     evidence = swarm.log_likelihood(*EVIDENCE)
     once = swarm.log_posterior(swarm.Bayes().init(3), evidence)
-    assert_allclose(jnp.exp(once), [0.327196, 0.278591, 0.394213], 1e-5)
+    assert_allclose(jax.nn.softmax(once), [0.327196, 0.278591, 0.394213], 1e-5)
     twice = swarm.log_posterior(once, evidence)
-    assert_allclose(jnp.exp(twice), [0.314805, 0.228223, 0.456972], 1e-5)
+    assert_allclose(jax.nn.softmax(twice), [0.314805, 0.228223, 0.456972], 1e-5)
     assert_allclose(swarm.log_posterior(once, evidence, memory=0.0), once, 1e-6)
 
 
@@ -35,7 +35,7 @@ def random_ballot(seed, uavs=7):
     present[rng.choice(uavs, 3, replace=False)] = True
     km = np.maximum(np.linalg.norm(position_m[:, None] - position_m, axis=-1), 1) / 1000
     snr_db = power_dbm[:, None] - 128.1 - 37.6 * np.log10(km) + 174 - 60
-    radio = swarm.Radio(power_dbm=power_dbm)
+    radio = swarm.Dedicated(power_dbm=power_dbm)
     links = swarm.Links.between(helpers.key(), swarm.LogDistance(), radio, jnp.array(position_m))
     senders, energy_j = present & (rng.random(uavs) < 0.7), rng.uniform(2e3, 6e3, uavs)
     return swarm.Ballot(links, present, senders, energy_j), 1e6 * np.log2(1 + 10 ** (snr_db / 10))

@@ -71,7 +71,7 @@ def test_chunks_give_what_one_vmap_gives(chunk):
 
 
 def average(models, sizes, mask):
-    updates = federated.Updates(models, None, jnp.array(sizes), jnp.array(mask), None, None)
+    updates = federated.Updates(models, None, jnp.array(sizes), jnp.array(mask), 0, None)
     current = jax.tree.map(lambda leaf: jnp.full_like(leaf[0], -1), models)
     return federated.FedAvg().aggregate(helpers.key(), None, current, updates)[0]
 

@@ -143,3 +143,66 @@ def test_clipped_sums_agree_with_opacus(torch):
     assert 0 < result.clipped == (norms > norms.mean()).sum().item() < 6
     for theirs, ours in zip(net.parameters(), in_order(result.gradient), strict=True):
         assert np.linalg.norm(ours - theirs.summed_grad.numpy()) < 1e-3 * np.linalg.norm(ours)
+
+
+@pytest.mark.parametrize("steps", [6, 40])
+def test_plif_learns_as_spikingjellys_does(torch, steps):
+    from spikingjelly.activation_based import neuron, surrogate
+
+    currents = 0.8 + jax.random.normal(helpers.key(), (steps, 4, 50))
+    node = neuron.ParametricLIFNode(4.0, detach_reset=True, surrogate_function=surrogate.ATan(3.0))
+    spikes = torch.stack([node(current) for current in torch.tensor(np.array(currents))])
+    spikes.backward(torch.tensor(np.array(jax.random.normal(helpers.key(1), currents.shape))))
+
+    layer = snn.Neurons(snn.Plif(0.75), steps)
+    variables = layer.init(helpers.key(), currents)
+    actual, (gradient, _) = helpers.with_gradients(layer.apply, variables, currents)
+    assert_allclose(variables["params"]["w"], node.w.item(), 1e-6)
+    assert_array_equal(actual, spikes.detach())
+    assert_allclose(gradient["params"]["w"], node.w.grad, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("aggregation", "server", "name", "options"),
+    [
+        (federated.Median(), federated.Adopt(), "FedMedian", {}),
+        (federated.TrimmedMean(0.25), federated.Adopt(), "FedTrimmedAvg", {"beta": 0.25}),
+        (
+            federated.FedAvg(),
+            federated.FedAvgM(0.7),
+            "FedAvgM",
+            {"server_learning_rate": 0.7, "server_momentum": 0.9},
+        ),
+        (
+            federated.FedAvg(),
+            federated.FedAdam(0.1, eps=1e-9),
+            "FedAdam",
+            {"eta": 0.1, "tau": 1e-9},
+        ),
+    ],
+)
+def test_the_leader_agrees_with_flower_on_the_same_updates(
+    monkeypatch, aggregation, server, name, options
+):
+    monkeypatch.setenv("FLWR_TELEMETRY_ENABLED", "0")
+    flwr = pytest.importorskip("flwr")
+    pack, rng = flwr.common.ndarrays_to_parameters, np.random.default_rng(0)
+    model = {"params": rng.normal(size=(3, 5)).astype(np.float32)}
+    strategy = getattr(flwr.server.strategy, name)(
+        initial_parameters=pack([model["params"]]), **options
+    )
+    state = server.init(model)
+    for done, count in enumerate([9, 8, 4, 1]):
+        sent = np.float32(model["params"] + rng.normal(size=(9, 3, 5)))
+        size, mask = rng.integers(1, 99, 9), np.arange(9) < count
+        updates = federated.Updates({"params": sent}, None, size, mask, 0 * size, 0 * size)
+        merged = aggregation.aggregate(helpers.key(), None, model, jax.device_put(updates))
+        model, state = server.step(state, model, merged.model)
+
+        results = [
+            (None, flwr.common.FitRes(None, pack([x]), int(n), {}))
+            for x, n in zip(sent[mask], size[mask], strict=True)
+        ]
+        # Flower's Adam corrects its bias as if one more round had passed.
+        theirs, _ = strategy.aggregate_fit(done + (name != "FedAdam"), results, [])
+        assert_allclose(model["params"], *flwr.common.parameters_to_ndarrays(theirs), atol=1e-5)

@@ -52,7 +52,9 @@ def test_the_slope_of_a_rate_in_transmit_power():
 
 def test_gradients_are_finite_in_hover_and_at_zero_distance():
     def total_rate(position_m):
-        links = swarm.Links.between(helpers.key(), swarm.LogDistance(), swarm.Radio(), position_m)
+        links = swarm.Links.between(
+            helpers.key(), swarm.LogDistance(), swarm.Dedicated(), position_m
+        )
         return links.rates_to(0).sum()
 
     gradient = jax.grad(total_rate)(jnp.array([[0.0, 0, 0], [0, 0, 0], [300, 0, 0]]))
@@ -62,7 +64,7 @@ def test_gradients_are_finite_in_hover_and_at_zero_distance():
 
 
 def test_a_link_uses_its_senders_radio():
-    radio = swarm.Radio(power_dbm=jnp.array([20.0, 0.0]), bandwidth_hz=jnp.array([1e6, 2e6]))
+    radio = swarm.Dedicated(power_dbm=jnp.array([20.0, 0.0]), bandwidth_hz=jnp.array([1e6, 2e6]))
     position_m = jnp.array([[0.0, 0, 100], [0, 600, 900]])
     links = swarm.Links.between(helpers.key(), swarm.LogDistance(), radio, position_m)
     assert_allclose([links.rates_from(0)[1], links.rates_to(1)[0]], [2.289968e6] * 2, 1e-5)

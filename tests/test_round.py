@@ -51,7 +51,7 @@ def test_a_vmapped_round_agrees_with_a_plain_loop(data, chunk):
 def test_the_ledger_is_what_the_equations_give(data):
     power_dbm, hz = np.array([20, 17, 23, 14, 20.0]), np.array([2e9, 1e9, 3e9, 5e8, 2e9])
     experiment = helpers.flight_only(
-        radio=swarm.Radio(power_dbm=power_dbm),
+        radio=swarm.Dedicated(power_dbm=power_dbm),
         processor=swarm.Processor(frequency_hz=hz),
         election=swarm.RandomLeader(),
     )

@@ -1,6 +1,7 @@
 """Data sets, and ways to deal them out to UAVs."""
 
 from jswarm.data.audio_folder import AudioFolder
+from jswarm.data.augmentation import Augmentation, Crop, FlipAndCrop, Unchanged
 from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Source, Split, Transform
 from jswarm.data.encoder import delta_modulate, encode_speech, log_mel
 from jswarm.data.images import ImageFolder
@@ -11,12 +12,15 @@ from jswarm.data.speech_commands import SpeechCommands
 
 __all__ = [
     "AudioFolder",
+    "Augmentation",
     "ClassImbalance",
+    "Crop",
     "Data",
     "Dataset",
     "Dirichlet",
     "FashionMnist",
     "FashionMnistSample",
+    "FlipAndCrop",
     "Idx",
     "Iid",
     "ImageFolder",
@@ -29,6 +33,7 @@ __all__ = [
     "SpeechCommands",
     "Split",
     "Transform",
+    "Unchanged",
     "delta_modulate",
     "distribute",
     "encode_speech",

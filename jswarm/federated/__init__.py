@@ -8,12 +8,15 @@ from jswarm.federated.aggregation import (
     Updates,
     rate_density,
 )
-from jswarm.federated.compression import Compressed, Compression, Uncompressed
+from jswarm.federated.annealing import Annealing, Constant, Cosine, Exponential
+from jswarm.federated.compression import Compressed, Compression, Quantized, TopK, Uncompressed
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
+from jswarm.federated.faults import Faults, NoFaults, Noisy, Reversed
 from jswarm.federated.gradients import Batch, Tally, batch_gradient, draw_batch, private_gradient
 from jswarm.federated.optimizers import Adam, Optimizer, Sgd
 from jswarm.federated.reports import Probe, Rates, Report, measure
-from jswarm.federated.rules import Local, LocalRule, Plain
+from jswarm.federated.robust import Median, TrimmedMean, trimmed_mean
+from jswarm.federated.rules import FedProx, Local, LocalRule, Plain, Scaffold
 from jswarm.federated.selection import (
     All,
     ClassCoverage,
@@ -22,50 +25,76 @@ from jswarm.federated.selection import (
     HostSelection,
     LeastPower,
     LeastPowerMatched,
+    PowerOfChoice,
+    PowerOfChoiceStale,
     Random,
     RandomCover,
     RateChange,
     Roster,
+    RoundRobin,
     Selection,
     WorstCoverage,
     class_distance,
     describe_cohort,
 )
+from jswarm.federated.server import Adopt, FedAdam, FedAvgM, Optax, Server
 from jswarm.federated.training import Training, map_in_chunks, train_client
 
 __all__ = [
     "Adam",
+    "Adopt",
     "Aggregation",
     "All",
+    "Annealing",
     "Batch",
     "ClassCoverage",
     "Cohort",
     "Compressed",
     "Compression",
+    "Constant",
+    "Cosine",
     "Evaluation",
+    "Exponential",
+    "Faults",
+    "FedAdam",
     "FedAvg",
+    "FedAvgM",
+    "FedProx",
     "GreedyCoverage",
     "HostSelection",
     "LeastPower",
     "LeastPowerMatched",
     "Local",
     "LocalRule",
+    "Median",
     "Merged",
+    "NoFaults",
+    "Noisy",
+    "Optax",
     "Optimizer",
     "Plain",
+    "PowerOfChoice",
+    "PowerOfChoiceStale",
     "Probe",
+    "Quantized",
     "Random",
     "RandomCover",
     "RateChange",
     "RateWeighted",
     "Rates",
     "Report",
+    "Reversed",
     "Roster",
+    "RoundRobin",
+    "Scaffold",
     "Scores",
     "Selection",
+    "Server",
     "Sgd",
     "Tally",
+    "TopK",
     "Training",
+    "TrimmedMean",
     "Uncompressed",
     "Updates",
     "WorstCoverage",
@@ -79,4 +108,5 @@ __all__ = [
     "private_gradient",
     "rate_density",
     "train_client",
+    "trimmed_mean",
 ]

@@ -21,7 +21,7 @@ class Updates(NamedTuple):
     reports: Report
     size: jax.Array  # examples held
     mask: jax.Array  # False for a slot that must count for nothing, whatever it holds
-    age: jax.Array  # rounds since the model that it started from was current
+    age: jax.Array  # rounds since its training began
     arrival_s: jax.Array  # when it reached the leader, from the start of the uploads
 
 
@@ -54,10 +54,14 @@ def _mean_or(model: Variables, updates: Updates, weights: jax.Array) -> Variable
 class FedAvg(Aggregation):
     """The mean of the models, running statistics included, weighted by their examples."""
 
+    staleness: float = field(0.5, "A late update's weight is over (1 + age) to this", low=0, high=4)
+
     reads: ClassVar[frozenset[str]] = frozenset()
 
     def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
-        return Merged(_mean_or(model, updates, updates.size))
+        return Merged(
+            _mean_or(model, updates, updates.size * (1.0 + updates.age) ** -self.staleness)
+        )
 
 
 def rate_density(rates: jax.Array, mask: jax.Array) -> jax.Array:
@@ -105,6 +109,3 @@ class RateWeighted(Aggregation):
             lambda old, new: new + survives[0].astype(new.dtype) * (old - new), model, mean
         )
         return Merged(mixed, metrics={"mixing_clips": (self.kappa * weights > 1).sum()})
-
-
-AGGREGATIONS = {"fedavg": FedAvg, "rate_weighted": RateWeighted}

@@ -1,12 +1,21 @@
 """What a client puts on the air in place of its whole update."""
 
+import abc
+import math
 from typing import NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
 
 from jswarm.core.component import component
+from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
+from jswarm.core.order import kth_smallest
 from jswarm.core.trees import PyTree, count_bytes
+
+_FLOAT_BITS = 32
 
 
 class Compressed(NamedTuple):
@@ -34,4 +43,66 @@ class Uncompressed(Compression):
         return Compressed(change, 8.0 * count_bytes(change))
 
 
-COMPRESSIONS = {"none": Uncompressed}
+@component
+class _Lossy(Compression):
+    error_feedback: bool = field(True, "What was left out is added to the UAV's next update")
+
+    @abc.abstractmethod
+    def encode(self, key: jax.Array, change: PyTree) -> Compressed:
+        """The change as decoded, and its bits."""
+
+    def init(self, params: PyTree) -> PyTree:
+        return optax.tree.zeros_like(params) if self.error_feedback else None
+
+    def compress(self, key: jax.Array, memory: PyTree, change: PyTree) -> Compressed:
+        if not self.error_feedback:
+            return self.encode(key, change)
+        wanted = optax.tree.add(change, memory)
+        sent = self.encode(key, wanted)
+        return sent._replace(memory=optax.tree.sub(wanted, sent.change))
+
+
+@component
+class Quantized(_Lossy):
+    """A few bits for each parameter, on even levels up to its array's largest magnitude.
+
+    With error feedback a value goes to the nearest level, so that the error cannot grow. Without,
+    it goes up or down at random, so that it is right on average. One bit is the sign, times the
+    array's mean magnitude.
+    """
+
+    bits: int = field(8, "For each parameter", low=1, high=24)
+
+    def encode(self, key: jax.Array, change: PyTree) -> Compressed:
+        def quantize(key: jax.Array, x: jax.Array) -> jax.Array:
+            if self.bits == 1:
+                return jnp.where(x < 0, -1, 1) * jnp.abs(x).mean()
+            levels = 2 ** (self.bits - 1) - 1
+            step = jnp.abs(x).max() / levels
+            offset = 0.5 if self.error_feedback else jax.random.uniform(key, x.shape)
+            level = jnp.floor(x / jnp.where(step > 0, step, 1) + offset)
+            return step * jnp.clip(level, -levels, levels)
+
+        bits = sum(x.size * self.bits + _FLOAT_BITS for x in jax.tree.leaves(change))
+        keys = optax.tree.split_key_like(key, change)
+        return Compressed(jax.tree.map(quantize, keys, change), float(bits))
+
+
+@component
+class TopK(_Lossy):
+    """Only the largest changes, with their indices or a bitmap, whichever is shorter."""
+
+    share: float = field(0.1, "Of the parameters sent, and at least one", above=0, high=1)
+
+    def encode(self, key: jax.Array, change: PyTree) -> Compressed:
+        values, unravel = ravel_pytree(change)
+        size, magnitudes = len(values), jnp.abs(values)
+        count = jnp.clip(jnp.round(self.share * size), 1, size)
+        least = kth_smallest(magnitudes, size - count.astype(int))
+        above, tied = ~(magnitudes <= least), magnitudes == least
+        kept = above | tied & (tied.cumsum() <= count - above.sum())
+        place_bits = jnp.minimum(count * math.ceil(math.log2(size)), size)
+        return Compressed(unravel(jnp.where(kept, values, 0)), count * _FLOAT_BITS + place_bits)
+
+
+COMPRESSIONS = {"none": Uncompressed, "quantized": Quantized, "top_k": TopK}

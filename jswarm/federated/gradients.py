@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jswarm.core import trees
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
-from jswarm.data import Data
+from jswarm.data import Augmentation, Data
 from jswarm.federated.shuffle import shuffled
 from jswarm.privacy import Clipped, DpSgd, clipped_sum, fold_poisson_batch, noisy_mean
 from jswarm.snn import Classifier, Loss, Variables
@@ -39,16 +39,23 @@ def count_batches(size: jax.Array | int, batch_size: int) -> jax.Array:
 
 
 def _fetch(
-    key: jax.Array, data: Data, uav: jax.Array, positions: jax.Array
+    key: jax.Array, data: Data, uav: jax.Array, positions: jax.Array, augment: Augmentation | None
 ) -> tuple[jax.Array, ...]:
     dataset, partition = data
     rows = partition.indices[partition.start[uav] + positions]
     inputs, labels = (jnp.asarray(array[rows]) for array in dataset.train)
+    if augment is not None:
+        inputs = jax.vmap(augment)(jax.random.split(stream(key, "examples"), len(rows)), inputs)
     return dataset.transform(inputs, key), labels
 
 
 def draw_batch(
-    key: jax.Array, data: Data, uav: jax.Array, step: jax.Array, batch_size: int
+    key: jax.Array,
+    data: Data,
+    uav: jax.Array,
+    step: jax.Array,
+    batch_size: int,
+    augment: Augmentation | None = None,
 ) -> Batch:
     """A client's batch for a step. Each epoch is a new shuffle, whose last batch is padded."""
     size = jnp.asarray(data.partition.size[uav])
@@ -56,7 +63,7 @@ def draw_batch(
     positions = index * batch_size + jnp.arange(batch_size)
     seed = jax.random.bits(stream(key, "order"), dtype=jnp.uint32)
     order = shuffled(seed, epoch, positions, size)
-    inputs, labels = _fetch(stream(key, "augment", step), data, uav, order)
+    inputs, labels = _fetch(stream(key, "augment", step), data, uav, order, augment)
     return Batch(inputs, labels, positions < size)
 
 
@@ -114,6 +121,7 @@ def private_gradient(
     data: Data,
     uav: jax.Array,
     chunk: int = 8,
+    augment: Augmentation | None = None,
 ) -> tuple[PyTree, Tally]:
     """One step of DP-SGD on a client's data, with `chunk` per-example gradients at a time."""
     schedule, size = privacy.calibrated(), jnp.asarray(data.partition.size[uav])
@@ -121,7 +129,8 @@ def private_gradient(
 
     # Each example goes through the transform and the network alone, so none can touch another.
     def example_loss(params: PyTree, position: jax.Array) -> jax.Array:
-        inputs, labels = _fetch(stream(key, "augment", position), data, uav, position[None])
+        own_key = stream(key, "augment", position)
+        inputs, labels = _fetch(own_key, data, uav, position[None], augment)
         rngs = {"dropout": stream(key, "dropout", position)}
         outputs = classifier.apply({"params": params}, inputs, train=True, rngs=rngs)
         return loss(outputs, labels)[0]  # type: ignore[arg-type]

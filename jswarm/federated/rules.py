@@ -7,10 +7,12 @@ epsilon covers whatever it does.
 from typing import NamedTuple, Protocol
 
 import jax
+import optax
 
 from jswarm.core.component import component
+from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
-from jswarm.core.trees import PyTree
+from jswarm.core.trees import PyTree, weighted_mean
 
 
 class Local(NamedTuple):
@@ -30,16 +32,22 @@ class LocalRule(Stateful, Protocol):
         """One UAV's memory before its first round."""
         return None
 
-    def pool(self, state: PyTree) -> PyTree:
-        """What every client is told of all UAVs' memories, at a round's start."""
+    def pool(self, state: PyTree, size: jax.Array) -> PyTree:
+        """What every client is told of all UAVs' memories, given the examples that each holds.
+
+        If there is any, it lengthens the broadcast, and a client's memory lengthens its upload.
+        """
         return None
 
     def adjust(self, gradient: PyTree, params: PyTree, local: Local) -> PyTree:
         """The gradient that the optimiser gets, at each step."""
         return gradient
 
-    def remember(self, params: PyTree, local: Local) -> PyTree:
-        """The client's next memory, after its last step. It is kept if the update is aggregated."""
+    def remember(self, params: PyTree, gradient: PyTree, local: Local) -> PyTree:
+        """The next memory, from the last parameters and the mean gradient before `adjust`.
+
+        It is kept if the update is aggregated.
+        """
         return local.memory
 
 
@@ -48,4 +56,34 @@ class Plain(LocalRule):
     """The gradient as it is."""
 
 
-RULES = {"plain": Plain}
+@component
+class FedProx(LocalRule):
+    """Adds (mu / 2) |w - w0|^2 to the loss, where w0 is the model received (Li et al. 2020)."""
+
+    mu: float = field(0.01, "Strength of the pull", low=0)
+
+    def adjust(self, gradient: PyTree, params: PyTree, local: Local) -> PyTree:
+        return optax.tree.add_scale(gradient, self.mu, optax.tree.sub(params, local.start))
+
+
+@component
+class Scaffold(LocalRule):
+    """Swaps a client's last mean gradient for the swarm's (Karimireddy et al. 2020).
+
+    Under plain SGD, that mean is their option II.
+    """
+
+    def init(self, params: PyTree) -> PyTree:
+        return optax.tree.zeros_like(params)
+
+    def pool(self, state: PyTree, size: jax.Array) -> PyTree:
+        return weighted_mean(state, size.astype(float))
+
+    def adjust(self, gradient: PyTree, params: PyTree, local: Local) -> PyTree:
+        return optax.tree.add(gradient, optax.tree.sub(local.pooled, local.memory))
+
+    def remember(self, params: PyTree, gradient: PyTree, local: Local) -> PyTree:
+        return gradient
+
+
+RULES = {"plain": Plain, "fedprox": FedProx, "scaffold": Scaffold}

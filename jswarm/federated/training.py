@@ -14,6 +14,8 @@ from jswarm.core.fields import field
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.data import Data
+from jswarm.data.augmentation import AUGMENTATIONS, Augmentation, Unchanged
+from jswarm.federated.annealing import ANNEALINGS, Annealing, Constant
 from jswarm.federated.gradients import (
     Tally,
     batch_gradient,
@@ -38,6 +40,8 @@ class Training:
     epochs: int = field(1, "Passes over its own data in a round", low=1, high=1000)
     optimizer: Optimizer = field(Adam(), "The local optimiser", choices=OPTIMIZERS)
     rule: LocalRule = field(Plain(), "What it does with each gradient", choices=RULES)
+    schedule: Annealing = field(Constant(), "How the step size changes", choices=ANNEALINGS)
+    augmentation: Augmentation = field(Unchanged(), "Varies each example", choices=AUGMENTATIONS)
     clients_per_chunk: int | None = field(
         None, "Clients trained in one vmap; chosen for the device unless set", low=1
     )
@@ -72,7 +76,7 @@ def train_client(
 ) -> Trained:
     """One UAV's local epochs. One with no data, or not `active`, takes no step.
 
-    `memory` and `pooled` are for a rule that has them.
+    `memory` and `pooled` are for a rule that has them. The caller applies the schedule.
     """
     if isinstance(privacy, DpSgd):
         steps = privacy.calibrated().steps[uav]
@@ -86,29 +90,37 @@ def train_client(
         if isinstance(privacy, DpSgd):
             step_key, params = stream(key, "private step", step), variables["params"]
             gradient, tally = private_gradient(
-                step_key, classifier, loss, privacy, params, data, uav, chunk or 8
+                step_key,
+                classifier,
+                loss,
+                privacy,
+                params,
+                data,
+                uav,
+                chunk or 8,
+                training.augmentation,
             )
             return gradient, {}, tally
-        batch = draw_batch(key, data, uav, step, training.batch_size)
+        batch = draw_batch(key, data, uav, step, training.batch_size, training.augmentation)
         return batch_gradient(
             stream(key, "dropout", step), classifier, loss, variables, batch, chunk
         )
 
     def take_step(step: jax.Array, carry: PyTree) -> PyTree:
-        variables, optimizer_state, total = carry
+        variables, optimizer_state, sums = carry
         gradient, statistics, tally = gradient_at(step, variables)
+        sums = jax.tree.map(jnp.add, sums, (tally, None if memory is None else gradient))
         gradient = training.rule.adjust(gradient, variables["params"], local)
         updates, optimizer_state = optimizer.update(gradient, optimizer_state, variables["params"])
         params = optax.apply_updates(variables["params"], updates)
-        return (
-            {"params": params, **statistics},
-            optimizer_state,
-            jax.tree.map(jnp.add, total, tally),
-        )
+        return {"params": params, **statistics}, optimizer_state, sums
 
-    start = variables, optimizer.init(variables["params"]), Tally.zero()
-    variables, _, tally = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
-    return Trained(variables, tally, training.rule.remember(variables["params"], local))
+    # Gradients are summed only for a rule that has a memory to put them in.
+    zeros = Tally.zero(), None if memory is None else trees.zeros_like(local.start)
+    start = variables, optimizer.init(local.start), zeros
+    variables, _, (tally, total) = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
+    mean = optax.tree.scale(1 / jnp.maximum(steps, 1), total)
+    return Trained(variables, tally, training.rule.remember(variables["params"], mean, local))
 
 
 def map_in_chunks(

@@ -11,7 +11,7 @@ import numpy as np
 from jswarm.core.errors import InputError
 from jswarm.core.files import atomic_write
 from jswarm.runs import schema
-from jswarm.snn import BatchNorm, ConvNet, Leaky, Lif, Mlp
+from jswarm.snn import BatchNorm, ConvNet, Leaky, Lif, Mlp, Plif
 
 if TYPE_CHECKING:
     from jswarm.runs.model import Model
@@ -28,11 +28,11 @@ STEP_S = 1e-4
 def write_nir(model: "Model", path: Path) -> None:
     """Inputs are normalised, and flat; or for a convolution, with their channels first."""
     network: Any = model.classifier.network
-    if type(network) not in (Mlp, ConvNet) or type(network.neuron) not in (Lif, Leaky):
-        raise InputError("NIR export takes the networks mlp and conv, with lif or leaky neurons.")
+    if type(network) not in (Mlp, ConvNet) or type(network.neuron) not in (Lif, Plif, Leaky):
+        raise InputError("NIR export takes the networks mlp and conv, with lif, plif or leaky.")
     if getattr(network, "norm", None) == "group":
         raise InputError("NIR has no GroupNorm, which cannot be folded into the weights.")
-    graph = _Graph(network.neuron)
+    graph = _Graph(network.neuron, model.variables["params"])
     (_add_mlp if isinstance(network, Mlp) else _add_conv_net)(graph, model)
     graph.add("output", nir.Output(np.array([len(model.class_names)])))
     metadata = {"dt": STEP_S, "steps": network.steps, "class_names": "\n".join(model.class_names)}
@@ -48,8 +48,8 @@ def write_nir(model: "Model", path: Path) -> None:
 class _Graph:
     """A chain of nodes, and the loops that reset neurons by subtraction."""
 
-    def __init__(self, neuron: Lif | Leaky) -> None:
-        self.neuron = neuron
+    def __init__(self, neuron: Lif | Leaky, params: dict[str, Any]) -> None:
+        self.neuron, self.params = neuron, params
         self.nodes: dict[str, Any] = {}
         self.chain: list[str] = []
         self.loops: list[tuple[str, str]] = []
@@ -62,8 +62,9 @@ class _Graph:
         return [*itertools.pairwise(self.chain), *self.loops]
 
     def add_neurons(self, name: str, shape: tuple[int, ...]) -> None:
-        ones, decay, threshold = np.ones(shape), self.neuron.decay, self.neuron.threshold
-        if isinstance(self.neuron, Lif):
+        neuron: Any = self.neuron.in_layer(lambda key, _: self.params[name][key])
+        ones, decay, threshold = np.ones(shape), neuron.decay, neuron.threshold
+        if isinstance(neuron, Lif):
             self.add(name, nir.LIF(ones * STEP_S / (1 - decay), ones, 0 * ones, threshold * ones))
             return
         # NIR's own neurons reset to a fixed voltage, so each spike is fed back as a current.

@@ -21,12 +21,12 @@ class Accounts(NamedTuple):
     returned: jax.Array  # [K] is back from the dock
 
 
-def open_books(experiment: Experiment, state: State, selected: jax.Array) -> Timeline:
+def open_books(experiment: Experiment, state: State, busy: jax.Array) -> Timeline:
     """The timeline at a round's start."""
     airframe, flight = experiment.airframe, state.flight
     spare_j, aside_w = experiment.battery.allowance(state.charge, airframe, flight)
-    drain_w = airframe.power_w(flight.speed_mps) + aside_w
-    drain_w = jnp.where(_airborne(experiment, selected), drain_w, 0)
+    drain_w = airframe.flying_w(flight) + aside_w
+    drain_w = jnp.where(_airborne(experiment, busy), drain_w, 0)
     return Timeline.start(state.charge.available, spare_j, drain_w)
 
 
@@ -34,18 +34,18 @@ def close_books(
     experiment: Experiment,
     state: State,
     timeline: Timeline,
-    selected: jax.Array,
+    busy: jax.Array,
     training: Phase,
     outcome: Exchange,
 ) -> Accounts:
     """Adds up a round, flies the swarm for that long, and drains and recharges its batteries."""
-    wait_s = jnp.where(selected.any(), 0, _idle_s(experiment, state.charge))
-    timeline, waiting = timeline.run(jnp.zeros_like(selected), 0.0, 0.0, at_least_s=wait_s)
+    wait_s = jnp.where(busy.any(), 0, _idle_s(experiment, state.charge))
+    timeline, waiting = timeline.run(jnp.zeros_like(busy), 0.0, 0.0, at_least_s=wait_s)
     phases = training, outcome.upload, outcome.aggregation, outcome.broadcast
     durations = Durations(*(phase.duration_s for phase in (*phases, waiting)))
 
-    flown_s = jnp.where(_airborne(experiment, selected), timeline.stayed_s, 0)
-    flight_j = experiment.airframe.power_w(state.flight.speed_mps) * flown_s
+    flown_s = jnp.where(_airborne(experiment, busy), timeline.stayed_s, 0)
+    flight_j = experiment.airframe.flying_w(state.flight) * flown_s
     flight = experiment.mobility.fly(
         stream(state.key, "flight", state.round), state.flight, flown_s
     )
@@ -62,12 +62,12 @@ def close_books(
     return Accounts(durations, ledger, flight, charge, errands.charged_j, returned)
 
 
-def _airborne(experiment: Experiment, selected: jax.Array) -> jax.Array:
-    return selected | (not experiment.airframe.perch_when_idle)
+def _airborne(experiment: Experiment, busy: jax.Array) -> jax.Array:
+    return busy | (not experiment.airframe.perch_when_idle)
 
 
 def _idle_s(experiment: Experiment, charge: Charge) -> jax.Array:
-    """How long a round with no cohort lasts: until the next return, or else the time limit."""
+    """How long a round with no work lasts: until the next return, or else the time limit."""
     next_return_s = jnp.where(charge.available, jnp.inf, charge.away_s).min()
     anyone_here = charge.available.any()
     wait_s = jnp.where(

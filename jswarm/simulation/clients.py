@@ -1,12 +1,12 @@
 """The clients' part of a round: who is invited, their training, and what they report."""
 
 import functools
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
+from jswarm.core.errors import InputError
 from jswarm.core.metrics import join_columns
 from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
@@ -27,18 +27,10 @@ from jswarm.federated.shuffle import shuffled
 from jswarm.privacy import DpSgd
 from jswarm.simulation import disclosure
 from jswarm.simulation.experiment import Experiment
-from jswarm.simulation.state import Memory, State
-from jswarm.snn import Variables
-
-
-class Work(NamedTuple):
-    """A cohort's training. Every leaf has a row for each slot."""
-
-    models: Variables
-    reports: Report  # for the rules
-    diagnostics: dict[str, jax.Array]  # for uavs.csv alone: these may come from private data
-    bits: jax.Array  # of the upload
-    memory: Memory = Memory()
+from jswarm.simulation.state import State
+from jswarm.simulation.work import Memory, Work
+from jswarm.snn import Operations, Variables
+from jswarm.swarm import Example
 
 
 def within_budget(experiment: Experiment, rounds_trained: jax.Array) -> jax.Array:
@@ -57,17 +49,37 @@ def expected_examples(experiment: Experiment, data: Data) -> jax.Array:
     return size * experiment.training.epochs
 
 
+def training_s(experiment: Experiment, data: Data) -> jax.Array:
+    """How long each UAV takes to train, `[K]`."""
+
+    def operations(firing_rate: float) -> Operations:
+        model = trees.zeros_like(experiment.model_shapes(data))
+        _, activity = experiment.classifier(data).observe(model, data.dataset.blank_batch())
+        if not activity.counts_all(model["params"]):
+            raise InputError("processor charges by operations, which some layers do not count.")
+        return activity.training_operations(firing_rate)
+
+    example = Example(float(data.dataset.example_bits), operations)
+    return experiment.processor.training_s(expected_examples(experiment, data), example)
+
+
 def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, PyTree]:
     """The round's cohort, and the selection's next state."""
     size = jnp.asarray(data.partition.size)
     ready = state.charge.available & state.in_sync & within_budget(experiment, state.rounds_trained)
+    if state.backlog is not None:
+        ready &= ~state.backlog.busy
     roster = Roster(
         eligible=ready & (size > 0),
         class_counts=disclosure.class_counts(state.key, experiment, data),  # type: ignore[arg-type]
         battery=experiment.battery.level(state.charge),
-        power_w=experiment.airframe.power_w(state.flight.speed_mps),
+        power_w=experiment.airframe.flying_w(state.flight),
+        size=size,
     )
     key = stream(state.key, "selection", state.round)
+    if "poll" in experiment.selection.reads:
+        polled = experiment.selection.poll(key, state.selection, roster)
+        roster = roster._replace(loss=_poll(experiment, data, state, polled, roster.eligible))
     cohort, selection_state = experiment.selection.invite(key, state.selection, roster)
     # A UAV named twice would train twice on one round's budget, so only its first slot counts.
     slots = jnp.arange(len(cohort.mask))
@@ -92,13 +104,14 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
         unknown = jnp.full(cohort.mask.shape, jnp.nan)
         # With no update to compress, a random one stands in for its size.
         start = experiment.init_model(stream(state.key, "weights"), data)
-        nothing, memory = trees.zeros_like(start), experiment.init_memory(start).compression
-        bits = _compress(experiment, state.key, memory, nothing, start)[1]
+        memory = experiment.init_memory(start)
+        bits = _send(experiment, data, state.key, None, memory, trees.zeros_like(start), start)[1]
         return Work({}, Report(unknown), {"train_loss": unknown}, jnp.full_like(unknown, bits))
     public = disclosure.probes_in_public(experiment)
     with_rates = disclosure.measures_rates(experiment)
     probe = functools.partial(_probe, experiment, data, state.key, public)
-    pooled = training.rule.pool(state.memory.rule)
+    pooled = training.rule.pool(state.memory.rule, jnp.asarray(data.partition.size))
+    faulty = experiment.faulty(state.key)
 
     def work(uav: jax.Array, active: jax.Array) -> Work:
         key = stream(state.key, "training", state.round, uav)
@@ -116,8 +129,9 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
             start_rates = shared_rates or probe(start, uav)[1]
             report = report._replace(rates=rates, start_rates=start_rates)
             diagnostics |= _rate_columns(rates, start_rates)
-        sent, bits, left = _compress(experiment, key, memory.compression, start, model)
-        return Work(sent, report, diagnostics, bits, Memory(remembered, left))
+        memory, fault = memory._replace(rule=remembered), trees.index(faulty, uav)
+        sent, bits, memory = _send(experiment, data, key, fault, memory, start, model)
+        return Work(sent, report, diagnostics, bits, memory)
 
     with jax.default_matmul_precision(experiment.precision):
         shared_rates = probe(start, 0)[1] if public and with_rates else None
@@ -126,24 +140,40 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
     return done._replace(reports=_withhold(experiment, done.reports))
 
 
-def remember(state: State, cohort: Cohort, work: Work, aggregated: jax.Array) -> Memory:
-    """Every UAV's memory. It moves on only if the UAV's update is in the new model."""
-    uavs = jnp.where(cohort.mask & aggregated[cohort.uavs], cohort.uavs, len(aggregated))
-    return jax.tree.map(
-        lambda old, new: old.at[uavs].set(new, mode="drop"), state.memory, work.memory
-    )
-
-
-def _compress(
-    experiment: Experiment, key: jax.Array, memory: PyTree, start: Variables, model: Variables
-) -> tuple[Variables, jax.Array, PyTree]:
+def _send(
+    experiment: Experiment,
+    data: Data,
+    key: jax.Array,
+    faulty: jax.Array | None,
+    memory: Memory,
+    start: Variables,
+    model: Variables,
+) -> tuple[Variables, jax.Array, Memory]:
     """A client's model as the leader decodes it, its size on the air, and the next memory."""
-    change = jax.tree.map(jnp.subtract, model["params"], start["params"])
-    sent = experiment.compression.compress(stream(key, "compression"), memory, change)
-    statistics_bits = 8.0 * (trees.count_bytes(model) - trees.count_bytes(change))
+    change = told = jax.tree.map(jnp.subtract, model["params"], start["params"])
+    if faulty is not None:
+        told = trees.select(faulty, experiment.faults.corrupt(stream(key, "fault"), change), change)
+    sent = experiment.compression.compress(stream(key, "compression"), memory.compression, told)
+    whole_bytes = trees.count_bytes(model) - trees.count_bytes(change)
+    if experiment.broadcast_bits(data) > experiment.model_bits(data):  # The rule pools memories.
+        whole_bytes += trees.count_bytes(memory.rule)
     if sent.change is not change:  # Subtracting and adding again would round.
         model = model | {"params": jax.tree.map(jnp.add, start["params"], sent.change)}
-    return model, jnp.float32(sent.bits + statistics_bits), sent.memory
+    return model, jnp.float32(sent.bits + 8.0 * whole_bytes), Memory(memory.rule, sent.memory)
+
+
+def _poll(
+    experiment: Experiment, data: Data, state: State, polled: Cohort, eligible: jax.Array
+) -> jax.Array:
+    """The current model's loss on the own data of each UAV polled, and NaN for the rest, `[K]`."""
+
+    def loss_of(uav: jax.Array) -> jax.Array:
+        return _probe(experiment, data, state.key, False, state.model, uav)[0]  # type: ignore[arg-type]
+
+    with jax.default_matmul_precision(experiment.precision):
+        losses = across_devices(lambda uavs: jax.lax.map(loss_of, uavs), polled.uavs)
+    polled = polled._replace(mask=polled.mask & eligible[polled.uavs])
+    return polled.spread(losses, experiment.uavs, jnp.nan)
 
 
 def _probe(

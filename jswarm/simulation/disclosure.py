@@ -61,7 +61,7 @@ def probes_in_public(experiment: Experiment) -> bool:
 
 def escapes_epsilon(experiment: Experiment) -> bool:
     """Whether a rule is fed private data directly, or the first weights may have learnt from it."""
-    raw = experiment.rates.source == "raw" and bool(experiment.reads & {"loss", "rates"})
+    raw = experiment.rates.source == "raw" and bool(experiment.reads & {"loss", "rates", "poll"})
     return raw or experiment.start.weights is not None
 
 
@@ -69,6 +69,13 @@ def check(experiment: Experiment, data: Data) -> None:
     """Refuses rules that can't be given what they read, and networks that privacy can't cover."""
     if experiment.training.skip and "rates" in experiment.selection.reads:
         raise InputError("training.skip leaves no firing rates for this selection to read.")
+    if experiment.training.skip and "poll" in experiment.reads:
+        raise InputError("training.skip leaves no model whose loss this selection could poll.")
+    if experiment.private and "poll" in experiment.reads and experiment.rates.source != "raw":
+        raise InputError(
+            "selection polls losses on private data, which epsilon does not cover. Use "
+            "power_of_choice_stale, or give up epsilon with rates.source=raw."
+        )
     if "rates" in experiment.reads and not experiment.layer_names(data):
         raise InputError("network has no spiking layer, so there are no firing rates to go by.")
     if probes_in_public(experiment) and data.dataset.validation is None:

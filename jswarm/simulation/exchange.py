@@ -9,53 +9,54 @@ from jswarm.core import trees
 from jswarm.core.metrics import join_columns
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
-from jswarm.federated import Cohort, Updates
-from jswarm.simulation.clients import Work
+from jswarm.data import Data
+from jswarm.federated import Updates
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.state import State
+from jswarm.simulation.upload import plan_uploads
+from jswarm.simulation.work import Jobs
 from jswarm.snn import Variables
 from jswarm.swarm import Ballot, Links, Phase, Processor, Station, Timeline, watts
 
 
-class Exchange(NamedTuple):
+class Learnt(NamedTuple):
+    """What changes only in a round that has an update."""
+
     model: Variables | None
-    in_sync: jax.Array  # [K] holds that model
+    aggregation: PyTree
+    server: PyTree
+
+
+class Exchange(NamedTuple):
+    learnt: Learnt
+    jobs: Jobs  # with the bits sent so far
+    in_sync: jax.Array  # [K] holds the new model
     aggregated: jax.Array  # [K] its update is in that model
+    late: jax.Array  # [K] its upload missed the deadline
     leader: jax.Array  # [] -1 if no UAV led
     uplink_bps: jax.Array  # [K] NaN if it sent nothing
     upload: Phase
     aggregation: Phase
     broadcast: Phase
     election_state: PyTree
-    aggregation_state: PyTree
     metrics: dict[str, jax.Array]
 
 
 def exchange(
     experiment: Experiment,
+    data: Data,
     state: State,
     timeline: Timeline,
-    cohort: Cohort,
-    work: Work,
-    size: jax.Array,
-    bits: float,
+    jobs: Jobs,
+    senders: jax.Array,
 ) -> tuple[Timeline, Exchange]:
-    """Carries the work that the cohort's mask keeps to a leader, and the new model back.
-
-    The model is `bits` long, and `size` is the examples behind each slot.
-    """
-    uavs, processor, limit_s = experiment.uavs, experiment.processor, experiment.radio.time_limit_s
-    slowest_bps = bits / limit_s
-    power_w = watts(experiment.radio.power_dbm)
-    senders = cohort.spread(cohort.mask, uavs, False) & timeline.present
+    """Carries the work of `senders[K]` to a leader, and the new model back."""
+    uavs, processor, radio = experiment.uavs, experiment.processor, experiment.radio
+    power_w, senders = watts(radio.power_dbm), senders & timeline.present
 
     # Elect. A station is node K: it has no row in the timeline, which is told its times instead.
-    links = Links.between(
-        stream(state.key, "fading", state.round),
-        experiment.channel,
-        experiment.radio,
-        state.flight.position_m,
-    )
+    key, position_m = stream(state.key, "fading", state.round), state.flight.position_m
+    links = Links.between(key, experiment.channel, radio, position_m, experiment.fading)
     ballot = Ballot(links, timeline.present, senders, state.last_energy_j)
     leader, election_state = experiment.election.elect(
         stream(state.key, "election", state.round), state.election, ballot
@@ -64,46 +65,31 @@ def exchange(
     station = experiment.election if isinstance(experiment.election, Station) else None
     if station:
         links = station.join(links)
-    led = leads.any() | bool(station)
 
     def still_leading(timeline: Timeline) -> jax.Array:
         return (leads & timeline.present).any() | bool(station)
 
-    # Upload. A link that is too slow is tried, and paid for, until the time limit.
-    uplink_bps = links.rates_to(leader)[:uavs]
-    uploaders = senders & ~leads & led
-    upload_bits = jnp.where(uploaders, cohort.spread(work.bits, uavs, 0), 0)
-    in_time = uplink_bps * limit_s >= upload_bits
-    upload_s = jnp.where(in_time, upload_bits / jnp.maximum(uplink_bps, 1e-9), limit_s)
-    timeline, upload = timeline.run(uploaders, upload_s, power_w)
-    arrived = upload.finished & in_time | senders & leads
-    arrived &= still_leading(timeline)
+    # Upload. Bits that an earlier leader got must be sent again.
+    uploaders = senders & ~leads & still_leading(timeline)
+    update_bits = jobs.slots(senders).spread(jobs.work.bits, uavs, 0)
+    earlier_bits = jnp.where(jobs.receiver == leader, jobs.sent_bits, 0)
+    upload_bits = jnp.where(uploaders, update_bits - earlier_bits, 0)
+    uploads = plan_uploads(experiment, links.paths(leader, outgoing=False), upload_bits)
+    timeline, upload = timeline.run(uploaders, uploads.seconds, power_w)
+    arrived = (upload.finished & uploads.whole | senders & leads) & still_leading(timeline)
 
     # Aggregate.
-    work_bits = arrived.sum() * bits
+    work_bits = jnp.where(arrived, update_bits, 0).sum()
     station_s = _station_time_s(station, processor, work_bits)
     timeline, aggregation = timeline.run(
         leads, processor.time_s(work_bits), processor.power_w(), station_s
     )
-    model, aggregation_state, metrics = state.model, state.aggregation, None
-    if state.model is not None:
-        model, aggregation_state, metrics = experiment.aggregation.aggregate(
-            stream(state.key, "aggregation", state.round),
-            state.aggregation,
-            state.model,
-            Updates(
-                work.models,
-                work.reports,
-                size,
-                mask=cohort.mask & arrived[cohort.uavs],
-                # Only a UAV that holds the current model trains, and late updates are dropped.
-                age=jnp.zeros_like(size),
-                arrival_s=jnp.where(uploaders, upload_s, 0)[cohort.uavs],
-            ),
-        )
+    learnt, metrics = _merge(experiment, data, state, jobs, arrived, uploads.seconds)
 
     # Broadcast, at the rate of the worst link that is no outage, to all who lack the model.
-    downlink_bps = links.rates_from(leader)[:uavs]
+    bits, band_hz = float(experiment.broadcast_bits(data)), links.bandwidth_hz[leader]
+    slowest_bps = bits / radio.time_limit_s
+    downlink_bps = links.paths(leader, outgoing=True).rates_bps(radio.broadcast_hz(band_hz))[:uavs]
     has_model = arrived.any() | (leads & state.in_sync).any() | bool(station)
     listeners = timeline.present & ~leads & (arrived.any() | ~state.in_sync)
     listeners &= (downlink_bps >= slowest_bps) & has_model & still_leading(timeline)
@@ -114,23 +100,46 @@ def exchange(
     delivered = still_leading(timeline)
     changed = delivered & arrived.any()
     received = delivered & has_model & (listeners & timeline.present | leads)
-    model, aggregation_state = trees.select(
-        changed, (model, aggregation_state), (state.model, state.aggregation)
-    )
-    metrics = join_columns(metrics, {"upload_bits": upload_bits.sum(), "outages": (~in_time).sum()})
+    held_bits = jnp.where(delivered & ~uploads.whole, earlier_bits + uploads.sent_bits, 0)
+    totals = {"upload_bits": upload_bits.sum(), "outages": uploads.outage.sum()}
     return timeline, Exchange(
-        model=model,
+        learnt=trees.select(changed, learnt, Learnt(state.model, state.aggregation, state.server)),
+        jobs=jobs._replace(sent_bits=held_bits, receiver=jnp.full(uavs, leader, int)),
         in_sync=received | state.in_sync & ~changed,
         aggregated=arrived & changed,
+        late=upload.finished & ~uploads.whole & ~uploads.outage,
         leader=jnp.where(leads.any(), leader, -1),
-        uplink_bps=jnp.where(uploaders, uplink_bps, jnp.nan),
+        uplink_bps=jnp.where(uploaders, uploads.rate_bps, jnp.nan),
         upload=upload,
         aggregation=aggregation,
         broadcast=broadcast,
         election_state=election_state,
-        aggregation_state=aggregation_state,
-        metrics=metrics,
+        metrics=join_columns(metrics, totals),
     )
+
+
+def _merge(
+    experiment: Experiment,
+    data: Data,
+    state: State,
+    jobs: Jobs,
+    arrived: jax.Array,
+    arrival_s: jax.Array,
+) -> tuple[Learnt, dict[str, jax.Array] | None]:
+    if state.model is None:
+        return Learnt(None, None, None), None
+    slots, work = jobs.slots(arrived), jobs.work
+    size, age, arrival_s = trees.index(
+        (jnp.asarray(data.partition.size), jobs.age, arrival_s), slots.uavs
+    )
+    merged = experiment.aggregation.aggregate(
+        stream(state.key, "aggregation", state.round),
+        state.aggregation,
+        state.model,
+        Updates(work.models, work.reports, size, slots.mask, age, arrival_s),
+    )
+    model, server_state = experiment.server.step(state.server, state.model, merged.model)
+    return Learnt(model, merged.state, server_state), merged.metrics
 
 
 def _station_time_s(station: Station | None, processor: Processor, bits: jax.Array) -> jax.Array:

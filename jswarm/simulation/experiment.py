@@ -4,31 +4,39 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import PerUav, field, fields_of
-from jswarm.core.trees import count_bytes
+from jswarm.core.streams import stream
+from jswarm.core.trees import count_bytes, repeat
 from jswarm.data import Data
-from jswarm.federated.aggregation import AGGREGATIONS, Aggregation, FedAvg
+from jswarm.federated.aggregation import Aggregation, FedAvg
+from jswarm.federated.aggregations import AGGREGATIONS
 from jswarm.federated.compression import COMPRESSIONS, Compression, Uncompressed
 from jswarm.federated.evaluation import Evaluation
+from jswarm.federated.faults import FAULTS, Faults, NoFaults
 from jswarm.federated.reports import Probe
 from jswarm.federated.selection import SELECTIONS, All, Selection
+from jswarm.federated.server import SERVERS, Adopt, Server
 from jswarm.federated.training import Training
 from jswarm.privacy.mechanisms import MECHANISMS, DpSgd, NoPrivacy, Privacy
 from jswarm.simulation.start import Start
-from jswarm.simulation.state import Memory
+from jswarm.simulation.work import Memory
 from jswarm.snn.losses import LOSSES, Loss, RateMse
 from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables
+from jswarm.swarm.airframe import Airframe
 from jswarm.swarm.battery import BATTERIES, Battery, Unlimited
-from jswarm.swarm.channel import CHANNELS, Channel, LogDistance
-from jswarm.swarm.election import ELECTIONS, Bayes, Election
+from jswarm.swarm.channel import CHANNELS, AirToGround, Channel, LogDistance
+from jswarm.swarm.election import ELECTIONS, Bayes, Election, GroundStation
+from jswarm.swarm.fading import FADINGS, Fading, NoFading
 from jswarm.swarm.mobilities import MOBILITIES
 from jswarm.swarm.mobility import Mobility, RandomHeading
-from jswarm.swarm.power import Airframe, Processor
-from jswarm.swarm.radio import Radio
+from jswarm.swarm.processor import PROCESSORS, Processor
+from jswarm.swarm.radio import RADIOS, Dedicated, Radio
+from jswarm.swarm.timeline import Deadline
 
 
 @component
@@ -38,7 +46,7 @@ class Experiment:
     uavs: int = field(20, "Size of the swarm", low=1, high=100_000)
     planned_rounds: int | None = field(
         None,
-        "The horizon of privacy's noise; rounds at the first start unless set",
+        "The horizon of privacy's noise and of schedules; rounds at the first start unless set",
         low=1,
         high=10**6,
     )
@@ -55,19 +63,28 @@ class Experiment:
     rates: Probe = Probe()
     selection: Selection = field(All(), "Who trains", choices=SELECTIONS)
     election: Election = field(Bayes(), "Who leads", choices=ELECTIONS)
+    deadline: Deadline = Deadline()
+    faults: Faults = field(NoFaults(), "What goes wrong with updates", choices=FAULTS)
     compression: Compression = field(Uncompressed(), "What is uploaded", choices=COMPRESSIONS)
     aggregation: Aggregation = field(FedAvg(), "How models are merged", choices=AGGREGATIONS)
+    server: Server = field(Adopt(), "The leader's optimiser", choices=SERVERS)
     evaluation: Evaluation = Evaluation()
     mobility: Mobility = field(RandomHeading(), "How the UAVs move", choices=MOBILITIES)
-    channel: Channel = field(LogDistance(), "How signals fade", choices=CHANNELS)
-    radio: Radio = Radio()
-    processor: Processor = Processor()
+    channel: Channel = field(LogDistance(), "What a link loses", choices=CHANNELS)
+    fading: Fading = field(NoFading(), "How a link varies within a round", choices=FADINGS)
+    radio: Radio = field(Dedicated(), "How the spectrum is divided", choices=RADIOS)
+    processor: Processor = field(Processor(), "What computing costs", choices=PROCESSORS)
     airframe: Airframe = Airframe()
     battery: Battery = field(Unlimited(), "What the UAVs run on", choices=BATTERIES)
 
     def validate(self) -> None:
         if not isinstance(self.privacy, NoPrivacy | DpSgd):
             raise InputError("privacy must be none or dp_sgd, which are all that epsilon covers.")
+        if isinstance(self.channel, AirToGround) and not isinstance(self.election, GroundStation):
+            raise InputError(
+                "channel air_to_ground is not for links between UAVs: "
+                "set election.name=ground_station."
+            )
         for name, part in vars(self).items():
             if dataclasses.is_dataclass(part):
                 self._check_against_swarm(name, part)
@@ -95,8 +112,12 @@ class Experiment:
 
     @property
     def reads(self) -> frozenset[str]:
-        """What the rules use of the clients' data: `class_counts`, `loss` or `rates`."""
+        """What the rules use of the clients' data: `class_counts`, `loss`, `rates` or `poll`."""
         return self.selection.reads | self.aggregation.reads
+
+    def faulty(self, key: jax.Array) -> jax.Array | None:
+        """Which UAVs are faulty in the run with that key, `[K]`; or None."""
+        return self.faults.faulty(stream(key, "faults"), self.uavs)
 
     def classifier(self, data: Data) -> Classifier:
         """The network as a Flax module, with as many outputs as the data has classes."""
@@ -118,6 +139,13 @@ class Experiment:
     def model_bits(self, data: Data) -> int:
         """The size of a model on the air: its parameters and its running statistics."""
         return 8 * count_bytes(self.model_shapes(data))
+
+    def broadcast_bits(self, data: Data) -> int:
+        """That, and whatever the local rule pools."""
+        rule, size = self.training.rule, jnp.asarray(data.partition.size)
+        memory = jax.eval_shape(rule.init, self.model_shapes(data)["params"])
+        pooled = jax.eval_shape(lambda own: rule.pool(repeat(own, self.uavs), size), memory)
+        return self.model_bits(data) + 8 * count_bytes(pooled)
 
     def layer_names(self, data: Data) -> list[str]:
         """The network's spiking layers."""

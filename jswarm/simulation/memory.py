@@ -75,6 +75,8 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     )
     # The state is held before and after a round.
     books_bytes += (2 * experiment.uavs + capacity) * memory_bytes
+    if experiment.deadline.max_age:
+        books_bytes += 2 * experiment.uavs * (model_bytes + memory_bytes)
     held_bytes = data_bytes + books_bytes + capacity * model_bytes
 
     if device.is_cpu:
@@ -90,12 +92,15 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     scoring_bytes = min(batch, len(data.dataset.test.labels)) * example_bytes
     total_bytes = held_bytes + max(chunk * client_bytes, scoring_bytes)
     if total_bytes > device.bytes:
+        each_uav = (books_bytes - count_bytes(data.partition)) > 2 * experiment.uavs * model_bytes
         raise InputError(
             f"This run needs about {total_bytes / 1e9:,.1f} GB, and the device "
             f"has {device.bytes / 1e9:,.1f} GB. The data and {capacity:,} updates take "
             f"{held_bytes / 1e9:,.1f} GB of that: choose fewer UAVs a round (selection.count) or "
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
+            + each_uav
+            * " Scaffold, error feedback and max_age each keep a model for every UAV."
         )
     widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
     widths["evaluation.batch_size"] = batch

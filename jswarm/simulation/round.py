@@ -6,17 +6,19 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
+from jswarm.core.component import replace
 from jswarm.core.errors import InputError
 from jswarm.core.metrics import join_columns
 from jswarm.core.streams import stream
 from jswarm.data import Data
-from jswarm.federated import Scores, evaluate
+from jswarm.federated import Cohort, Scores, evaluate
 from jswarm.simulation import clients
 from jswarm.simulation.accounts import close_books, open_books
 from jswarm.simulation.exchange import exchange
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
-from jswarm.simulation.state import Memory, Record, State, UavRecord
+from jswarm.simulation.state import Record, State, UavRecord
+from jswarm.simulation.work import Jobs, Memory
 from jswarm.snn import Variables
 
 
@@ -27,7 +29,7 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
     if not experiment.training.skip:
         model = experiment.init_model(stream(key, "weights"), data)
     flight = experiment.mobility.init(stream(key, "placement"), uavs)
-    return State(
+    state = State(
         key=key,
         round=jnp.zeros((), jnp.int32),
         model=model,
@@ -39,46 +41,54 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
         selection=experiment.selection.init(uavs),
         election=experiment.election.init(uavs),
         aggregation=None if model is None else experiment.aggregation.init(model),
+        server=None if model is None else experiment.server.init(model),
         memory=Memory() if model is None else trees.repeat(experiment.init_memory(model), uavs),
+        backlog=None,
     )
+    if not experiment.deadline.max_age:
+        return state
+    one = Cohort(jnp.zeros(1, int), jnp.ones(1, bool))
+    work = jax.eval_shape(clients.train, experiment, data, state, one)
+    return state._replace(backlog=Jobs.none(work, uavs))
 
 
 @jax.jit
 def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Record]:
     """Advances the simulation by one round."""
-    experiment = fit_to_device(experiment, data)
-    uavs, processor = experiment.uavs, experiment.processor
-    size = jnp.asarray(data.partition.size)
+    experiment = _as_of(fit_to_device(experiment, data), state)
+    uavs, size = experiment.uavs, jnp.asarray(data.partition.size)
 
     # 1. Invite.
     cohort, selection_state = clients.invite(experiment, data, state)
     selected = cohort.spread(cohort.mask, uavs, False)
-    timeline = open_books(experiment, state, selected)
 
-    # 2. Train.
+    # 2. Train. Those who were late in the last round carry on.
     work = clients.train(experiment, data, state, cohort)
-    read_bits = clients.expected_examples(experiment, data) * float(data.dataset.example_bits)
-    timeline, training = timeline.run(selected, processor.time_s(read_bits), processor.power_w())
-    finished = cohort._replace(mask=cohort.mask & training.finished[cohort.uavs])
+    jobs = Jobs.begin(cohort, work, clients.training_s(experiment, data), state.backlog)
+    timeline = open_books(experiment, state, jobs.busy)
+    seconds = jnp.minimum(jobs.training_s, experiment.deadline.cutoffs_s[0])
+    timeline, training = timeline.run(
+        jobs.busy & ~jobs.sending, seconds, experiment.processor.power_w()
+    )
+    trained = training.finished & (seconds == jobs.training_s)
+    finished, slow = jobs.slots(trained), training.finished & ~trained
 
     # 3. Accept.
     accepted, selection_state = experiment.selection.accept(
-        stream(state.key, "acceptance", state.round), selection_state, finished, work.reports
+        stream(state.key, "acceptance", state.round), selection_state, finished, jobs.work.reports
     )
-    senders = cohort._replace(mask=accepted & finished.mask)
+    senders = finished.spread(accepted, uavs, False) | jobs.sending
 
     # 4. Exchange.
-    bits = float(experiment.model_bits(data))
-    timeline, outcome = exchange(
-        experiment, state, timeline, senders, work, size[cohort.uavs], bits
-    )
+    jobs = jobs._replace(training_s=jobs.training_s - seconds)
+    timeline, outcome = exchange(experiment, data, state, timeline, jobs, senders)
 
     # 5. Account.
-    books = close_books(experiment, state, timeline, selected, training, outcome)
+    books = close_books(experiment, state, timeline, jobs.busy, training, outcome)
+    unfinished = (slow | senders & ~outcome.aggregated) & timeline.present & books.charge.available
     after = State(
         key=state.key,
         round=state.round + 1,
-        model=outcome.model,
         flight=books.flight,
         charge=books.charge,
         in_sync=outcome.in_sync | books.returned,  # The dock has the current model.
@@ -86,15 +96,17 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
         last_energy_j=books.ledger.total_j,
         selection=selection_state,
         election=outcome.election_state,
-        aggregation=outcome.aggregation_state,
-        memory=clients.remember(state, cohort, work, outcome.aggregated),
+        memory=jobs.slots(outcome.aggregated).put(jobs.work.memory, state.memory),
+        backlog=outcome.jobs.carried_over(unfinished, experiment.deadline.max_age),
+        **outcome.learnt._asdict(),
     )
 
     # 6. Evaluate.
     test, validation = _score_if_due(experiment, data, after)
-    diagnostics = {name: finished.spread(x, uavs, jnp.nan) for name, x in work.diagnostics.items()}
-    by_round, by_uav = _own_metrics(experiment, after)
+    diagnostics = {k: finished.spread(x, uavs, jnp.nan) for k, x in jobs.work.diagnostics.items()}
+    by_round, by_uav = _metrics(experiment, after, slow | outcome.late)
     may_go_on = clients.within_budget(experiment, after.rounds_trained) & (size > 0)
+    may_go_on |= after.backlog is not None and after.backlog.busy
     return after, Record(
         round=after.round,
         leader=outcome.leader,
@@ -108,7 +120,7 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
             position_m=state.flight.position_m,
             available=state.charge.available,
             selected=selected,
-            trained=training.finished,
+            trained=trained,
             aggregated=outcome.aggregated,
             uplink_bps=outcome.uplink_bps,
             battery=experiment.battery.level(books.charge),
@@ -140,6 +152,15 @@ def score(experiment: Experiment, data: Data, model: Variables) -> tuple[Scores,
         return test, on(dataset.validation, dataset.transform) if dataset.validation else None
 
 
+def _as_of(experiment: Experiment, state: State) -> Experiment:
+    """The experiment with this round's learning rate, and this swarm's processors."""
+    training = experiment.training
+    factor = training.schedule.factor(state.round, experiment.planned_rounds)
+    processor = experiment.processor.drawn(stream(state.key, "processors"), experiment.uavs)
+    changes = {"training.learning_rate": training.learning_rate * factor, "processor": processor}
+    return replace(experiment, changes)
+
+
 def _score_if_due(
     experiment: Experiment, data: Data, state: State
 ) -> tuple[Scores | None, Scores | None]:
@@ -153,14 +174,23 @@ def _score_if_due(
     return trees.select(due, jax.lax.cond(trees.in_any_row(due), scores, lambda: blanks), blanks)
 
 
-def _own_metrics(experiment: Experiment, state: State) -> tuple[dict[str, jax.Array], ...]:
-    """What the components say of their states: the scalars, and the rest."""
+def _metrics(
+    experiment: Experiment, state: State, late: jax.Array
+) -> tuple[dict[str, jax.Array], ...]:
+    """The columns that depend on the components chosen: the scalars, and the rest."""
     parts = [
         experiment.selection.metrics(state.selection),
         experiment.election.metrics(state.election),
     ]
     parts.append(experiment.mobility.metrics(state.flight))
+    if experiment.deadline.is_set:
+        parts.append({"late": late, "late_uavs": late.sum()})
+    if (faulty := experiment.faulty(state.key)) is not None:
+        parts.append({"faulty": faulty})
+    if jnp.ndim(experiment.processor.frequency_hz):
+        parts.append({"frequency_hz": jnp.asarray(experiment.processor.frequency_hz)})
     if state.model is not None:
+        parts.append({"learning_rate": jnp.asarray(experiment.training.learning_rate)})
         parts.append(experiment.aggregation.metrics(state.aggregation))
         parts.append(experiment.training.rule.metrics(state.memory.rule))
         parts.append(experiment.compression.metrics(state.memory.compression))

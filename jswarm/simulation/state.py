@@ -6,15 +6,9 @@ import jax
 
 from jswarm.core.trees import PyTree
 from jswarm.federated import Scores
+from jswarm.simulation.work import Jobs, Memory
 from jswarm.snn import Variables
 from jswarm.swarm import Charge, Flight
-
-
-class Memory(NamedTuple):
-    """What clients keep between rounds, if their components ask for any."""
-
-    rule: PyTree = None
-    compression: PyTree = None
 
 
 class State(NamedTuple):
@@ -29,7 +23,9 @@ class State(NamedTuple):
     selection: PyTree
     election: PyTree
     aggregation: PyTree
+    server: PyTree
     memory: Memory  # with a row for each UAV
+    backlog: Jobs | None  # late updates, if any may count in a later round
 
 
 class Ledger(NamedTuple):
@@ -54,7 +50,7 @@ class Durations(NamedTuple):
     upload_s: jax.Array
     aggregation_s: jax.Array
     broadcast_s: jax.Array
-    waiting_s: jax.Array  # only in a round in which nobody was chosen
+    waiting_s: jax.Array  # only in a round in which nobody has work
 
     @property
     def total_s(self) -> jax.Array:
@@ -67,15 +63,13 @@ class UavRecord(NamedTuple):
     position_m: jax.Array  # [K, 3] at the round's start
     available: jax.Array  # at the round's start
     selected: jax.Array
-    trained: jax.Array  # and did not run out of energy first
+    trained: jax.Array  # finished training, before any deadline and with energy to spare
     aggregated: jax.Array  # its update is in the new model
     uplink_bps: jax.Array  # to the leader; NaN if it sent nothing
     battery: jax.Array  # level at the round's end
     charged_j: jax.Array  # put back at the dock
     rounds_trained: jax.Array  # so far, from which `DpSgd.spent` gives epsilon
-    metrics: dict[
-        str, jax.Array
-    ]  # by column of uavs.csv; those of training are NaN if it did not train
+    metrics: dict[str, jax.Array]  # by column of uavs.csv; NaN for training that it did not do
 
 
 class Record(NamedTuple):

@@ -15,7 +15,7 @@ from jswarm.snn.layers import (
 )
 from jswarm.snn.losses import CountMse, CrossEntropy, Loss, RateMse
 from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, Variables, predict
-from jswarm.snn.neurons import Leaky, Lif, Neuron, Refractory, Relu
+from jswarm.snn.neurons import Leaky, Lif, Neuron, Plif, Refractory, Relu
 from jswarm.snn.surrogates import Arctan, FastSigmoid, Surrogate, spike
 from jswarm.snn.weight_noise import lif_rate_hz, weight_noise_trace
 
@@ -42,6 +42,7 @@ __all__ = [
     "Neuron",
     "Neurons",
     "Operations",
+    "Plif",
     "RateMse",
     "Recurrent",
     "Refractory",

@@ -83,6 +83,20 @@ class Activity(NamedTuple):
                 acs += dense * layer.input_rate
         return Operations(macs, acs)
 
+    def training_operations(self, firing_rate: float) -> Operations:
+        """One example's, forward and back, if spikes come at that rate.
+
+        A layer's weight gradient is as sparse as its forward pass. The gradient of its input is
+        dense at every step, since silent neurons have one too; the first layer needs none.
+        """
+        expected = {
+            name: layer._replace(input_rate=None if layer.input_rate is None else firing_rate)  # type: ignore[arg-type]
+            for name, layer in self.synapses.items()
+        }
+        macs, acs = self._replace(synapses=expected).operations()
+        back = sum(layer.connections * layer.passes for layer in list(expected.values())[1:])
+        return Operations(2 * macs + float(back), 2 * acs)
+
     def ann_operations(self) -> Operations:
         """One dense pass through the same layers."""
         return Operations(float(sum(layer.connections for layer in self.synapses.values())), 0.0)

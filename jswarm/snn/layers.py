@@ -32,6 +32,10 @@ def _affine(layer: nn.Module, channels: int) -> tuple[jax.Array, jax.Array]:
     )
 
 
+def _own_neuron(layer: "Neurons | Recurrent") -> Neuron:
+    return layer.neuron.in_layer(lambda name, x: layer.param(name, lambda key: jnp.float32(x)))
+
+
 def _reporting(layer: nn.Module) -> bool:
     return layer.is_mutable_collection(COLLECTION) and not layer.is_initializing()
 
@@ -154,11 +158,11 @@ class Neurons(nn.Module):
 
     @nn.compact
     def __call__(self, currents: jax.Array) -> jax.Array:
-        spiking = self.neuron.spiking
-        output = fire(self.neuron, currents, self.steps if spiking else 1, self.pool)
+        neuron, spiking = _own_neuron(self), self.neuron.spiking
+        output = fire(neuron, currents, self.steps if spiking else 1, self.pool)
         if spiking and _reporting(self):
             # Under jit, spikes before the pool are computed only if someone reads their rates.
-            spikes = simulate(self.neuron, currents, self.steps)[0] if self.pool else output
+            spikes = simulate(neuron, currents, self.steps)[0] if self.pool else output
             report = Firing(example_rates(output), spikes.mean(0), len(output))
             self.sow(COLLECTION, "report", report)
         return output
@@ -174,9 +178,10 @@ class Recurrent(nn.Module):
     def __call__(self, currents: jax.Array) -> jax.Array:
         width, silent = currents.shape[-1], jnp.zeros_like(currents[0])
         kernel = self.param("kernel", _uniform(width), (width, width))
+        neuron = _own_neuron(self)
 
         def advance(carry: Any, current: jax.Array) -> tuple[Any, jax.Array]:
-            state, spikes = self.neuron.step(
+            state, spikes = neuron.step(
                 carry[0], current + in_precision(jnp.matmul, carry[1], kernel)
             )
             return (state, spikes), spikes
@@ -186,7 +191,7 @@ class Recurrent(nn.Module):
             if len(currents) == 1
             else currents
         )
-        _, output = jax.lax.scan(advance, (self.neuron.init(silent), silent), held)
+        _, output = jax.lax.scan(advance, (neuron.init(silent), silent), held)
         if self.neuron.spiking and _reporting(self):
             self.sow(
                 COLLECTION, "report", Firing(example_rates(output), output.mean(0), len(output))

@@ -1,19 +1,27 @@
 """Neuron models. Each is one elementwise time step; `dynamics` runs it over time."""
 
+from collections.abc import Callable
 from typing import ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
 
-from jswarm.core.component import component
+from jswarm.core.component import component, replace
 from jswarm.core.fields import field
 from jswarm.core.trees import PyTree
 from jswarm.snn.surrogates import SURROGATES, Arctan, FastSigmoid, Surrogate, spike
+
+Parameter = Callable[[str, jax.Array], jax.Array]
+"""From a name and a first value to what a layer has learnt for it."""
 
 
 class Neuron(Protocol):
     spiking: ClassVar[bool] = True
     """False for a conventional unit, which passes over a still input once."""
+
+    def in_layer(self, parameter: Parameter) -> "Neuron":
+        """The neuron that one layer runs, which may have settings that the layer learns."""
+        return self
 
     def init(self, current: jax.Array) -> PyTree:
         """The state at rest of neurons shaped like `current`."""
@@ -44,6 +52,20 @@ class Lif(Neuron):
         voltage = self.charge(state, current)
         spikes = spike(voltage - self.threshold, self.surrogate, False)
         return jnp.where(voltage >= self.threshold, 0, voltage), spikes
+
+
+@component
+class Plif(Lif):
+    """`lif`, whose decay each layer learns (Fang et al. 2021).
+
+    The parameter is w, with 1 - decay = sigmoid(w), as in SpikingJelly's `ParametricLIFNode`.
+    """
+
+    decay: float = field(0.5, "Share of the voltage kept each step, at first", above=0, below=1)
+
+    def in_layer(self, parameter: Parameter) -> "Plif":
+        w = parameter("w", jnp.log((1 - self.decay) / self.decay))
+        return replace(self, {"decay": jax.nn.sigmoid(-w)})
 
 
 @component
@@ -89,4 +111,4 @@ class Relu(Neuron):
         return state, jax.nn.relu(current)
 
 
-NEURONS = {"lif": Lif, "leaky": Leaky, "refractory": Refractory, "relu": Relu}
+NEURONS = {"lif": Lif, "plif": Plif, "leaky": Leaky, "refractory": Refractory, "relu": Relu}

@@ -1,32 +1,11 @@
-"""The power drawn by computing and by flying."""
+"""The power drawn by flying."""
 
 import jax
 import jax.numpy as jnp
 
 from jswarm.core.component import component
 from jswarm.core.fields import PerUav, field
-
-
-@component
-class Processor:
-    """A CPU whose work is proportional to the bits that it reads: Eq. 2-4 of Shang et al."""
-
-    frequency_hz: PerUav = field(2e9, "Clock rate", low=1, high=10**13)
-    cycles_per_bit: PerUav = field(20.0, "Work for each bit of data or model", low=0, high=10**9)
-    capacitance_f: PerUav = field(1e-28, "Effective switched capacitance", low=0, high=1e-18)
-
-    def time_s(self, bits: PerUav) -> jax.Array:
-        """bits C / f."""
-        return jnp.asarray(bits * (self.cycles_per_bit / self.frequency_hz))
-
-    def power_w(self) -> jax.Array:
-        """phi f^3, multiplied in an order that stays within float32."""
-        f = self.frequency_hz
-        return jnp.asarray(self.capacitance_f * f * f * f)
-
-    def energy_j(self, bits: PerUav) -> jax.Array:
-        """phi f^2 bits C."""
-        return self.power_w() * self.time_s(bits)
+from jswarm.swarm.mobility import Flight
 
 
 @component
@@ -67,6 +46,13 @@ class Airframe:
         induced = self.induced_power_w() * jax.lax.rsqrt(jnp.sqrt(1 + x * x) + x)
         blade = self.blade_power_w() * (1 + 3 * jnp.square(speed_mps / self.tip_speed_mps))
         return blade + induced + self.drag_ratio / 2 * self._blade_density() * speed_mps**3
+
+    def flying_w(self, flight: Flight) -> jax.Array:
+        """That of each UAV's level speed, and its weight times any climb. A descent saves none."""
+        if flight.climb_mps is None:
+            return self.power_w(flight.speed_mps)
+        level_mps = jnp.sqrt(jnp.maximum(flight.speed_mps**2 - flight.climb_mps**2, 0))
+        return self.power_w(level_mps) + self.weight_n * jnp.maximum(flight.climb_mps, 0)
 
     def _blade_density(self) -> jax.Array:
         return jnp.asarray(self.air_density_kg_m3 * self.solidity * self.disc_area_m2)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import PerUav, field
+from jswarm.swarm.airframe import Airframe
 from jswarm.swarm.mobility import Flight, distance_m
-from jswarm.swarm.power import Airframe
 
 JOULES_PER_WH = 3600.0
 

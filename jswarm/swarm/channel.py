@@ -1,5 +1,6 @@
 """How much of a signal is lost between two points."""
 
+import math
 from typing import Protocol
 
 import jax
@@ -7,7 +8,18 @@ import jax.numpy as jnp
 
 from jswarm.core.component import component
 from jswarm.core.fields import field
+from jswarm.core.streams import stream
 from jswarm.swarm.mobility import distance_m
+
+LIGHT_MPS = 299_792_458.0
+
+# Al-Hourani's a and b, and the excess losses in dB with a line of sight and without.
+ENVIRONMENTS = {
+    "suburban": (4.88, 0.43, 0.1, 21.0),
+    "urban": (9.61, 0.16, 1.0, 20.0),
+    "dense_urban": (12.08, 0.11, 1.6, 23.0),
+    "high_rise": (27.23, 0.08, 2.3, 34.0),
+}
 
 
 class Channel(Protocol):
@@ -26,8 +38,35 @@ def path_loss_db(
     return loss_at_1km_db + db_per_decade * jnp.log10(jnp.maximum(distance_m, 1.0) / 1000)
 
 
+def free_space_loss_db(distance_m: jax.Array | float, frequency_hz: float = 2e9) -> jax.Array:
+    """20 log10(4 pi d f / c).
+
+    >>> round(float(free_space_loss_db(1000.0)), 2)
+    98.47
+    """
+    return 20 * jnp.log10(jnp.maximum(distance_m, 1.0) * frequency_hz * (4 * math.pi / LIGHT_MPS))
+
+
+def line_of_sight(elevation_deg: jax.Array | float, environment: str = "urban") -> jax.Array:
+    """The chance of one, from the ground: 1 / (1 + a exp(-b (elevation - a)))."""
+    a, b, _, _ = ENVIRONMENTS[environment]
+    return 1 / (1 + a * jnp.exp(-b * (elevation_deg - a)))
+
+
 @component
-class LogDistance(Channel):
+class _Shadowed(Channel):
+    shadowing_db: float | None = field(
+        None, "Deviation of a normal loss, drawn for each link and round", low=0, high=100
+    )
+
+    def shadow_db(self, key: jax.Array) -> jax.Array | float:
+        if self.shadowing_db is None:
+            return 0.0
+        return self.shadowing_db * jax.random.normal(stream(key, "shadowing"))
+
+
+@component
+class LogDistance(_Shadowed):
     """A loss that grows with the logarithm of distance."""
 
     loss_at_1km_db: float = field(128.1, "Loss at 1 km", low=0, high=500)
@@ -35,7 +74,40 @@ class LogDistance(Channel):
 
     def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
         distance = distance_m(sender_m, receiver_m)
-        return path_loss_db(distance, self.loss_at_1km_db, self.db_per_decade)
+        return path_loss_db(distance, self.loss_at_1km_db, self.db_per_decade) + self.shadow_db(key)
 
 
-CHANNELS = {"log_distance": LogDistance}
+@component
+class FreeSpace(_Shadowed):
+    """Nothing in the way, as between UAVs."""
+
+    frequency_hz: float = field(2e9, "Carrier frequency", low=10**6, high=10**13)
+
+    def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
+        distance = distance_m(sender_m, receiver_m)
+        return free_space_loss_db(distance, self.frequency_hz) + self.shadow_db(key)
+
+
+@component
+class AirToGround(FreeSpace):
+    """Al-Hourani's model, for a ground station: free space, and what buildings add to it."""
+
+    environment: str = field("urban", "How built up the ground is", options=tuple(ENVIRONMENTS))
+    sight: str = field(
+        "mean",
+        "The mean excess loss, or a line of sight drawn for each link and round",
+        options=("mean", "drawn"),
+    )
+
+    def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
+        ground_m = distance_m(sender_m.at[2].set(0), receiver_m.at[2].set(0))
+        elevation_deg = jnp.degrees(jnp.arctan(jnp.abs(sender_m[2] - receiver_m[2]) / ground_m))
+        clear = line_of_sight(elevation_deg, self.environment)
+        if self.sight == "drawn":
+            clear = jax.random.bernoulli(stream(key, "sight"), clear).astype(clear.dtype)
+        _, _, clear_db, blocked_db = ENVIRONMENTS[self.environment]
+        excess_db = clear * clear_db + (1 - clear) * blocked_db
+        return super().loss_db(key, sender_m, receiver_m) + excess_db
+
+
+CHANNELS = {"log_distance": LogDistance, "free_space": FreeSpace, "air_to_ground": AirToGround}

@@ -10,7 +10,7 @@ from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
-from jswarm.swarm.radio import Links
+from jswarm.swarm.links import Links
 
 
 class Ballot(NamedTuple):
@@ -45,8 +45,12 @@ def log_likelihood(
 
 
 def log_posterior(log_prior: jax.Array, evidence: jax.Array, memory: float = 1.0) -> jax.Array:
-    """The logarithm of Eq. 17, given log-likelihoods, with the prior raised to `memory`."""
-    return jax.nn.log_softmax(memory * log_prior + evidence)
+    """The logarithm of Eq. 17 over its largest value, with the prior raised to `memory`.
+
+    On fast links every likelihood is nearly 1, and normalising would round their order away.
+    """
+    scores = memory * log_prior + evidence
+    return scores - scores.max()
 
 
 def _others(mask: jax.Array, uav: jax.Array) -> jax.Array:
@@ -62,7 +66,7 @@ class Bayes(Election):
     energy_weight: float = field(1.0, "Weight of the energy, per kJ", low=0, high=10**6)
 
     def init(self, uavs: int) -> jax.Array:
-        return jax.nn.log_softmax(jnp.zeros(uavs))
+        return jnp.zeros(uavs)
 
     def elect(
         self, key: jax.Array, state: jax.Array, ballot: Ballot
@@ -72,13 +76,14 @@ class Bayes(Election):
         total_bps = links.for_each_node(
             lambda k: links.rates_from(k).sum(where=_others(present, k))
         )
-        evidence = log_likelihood(
-            total_bps / count / 1e6, ballot.energy_j / 1e3, self.rate_weight, self.energy_weight
-        )
+        rate_mbps, energy_kj = total_bps / count / 1e6, ballot.energy_j / 1e3
+        evidence = log_likelihood(rate_mbps, energy_kj, self.rate_weight, self.energy_weight)
         # An absent UAV gets the average evidence, so it neither gains nor loses by being away.
         evidence = jnp.where(present, evidence, evidence.sum(where=present) / count)
         posterior = log_posterior(state, evidence, self.memory)
-        return best(posterior, present), posterior
+        # Above about 90 Mbit/s likelihoods round to 1, and only their arguments still differ.
+        tied = present & (posterior == posterior[best(posterior, present)])
+        return best(self.rate_weight * rate_mbps - self.energy_weight * energy_kj, tied), posterior
 
 
 @component
@@ -126,7 +131,12 @@ class Station(Election):
     y_m: float = field(0.0, "North of the area's centre", low=-(10**7), high=10**7)
     altitude_m: float = field(100.0, "Height above the ground", low=0, high=10**7)
     power_dbm: float = field(20.0, "Transmit power", low=-100, high=100)
-    bandwidth_hz: float = field(1e6, "Bandwidth of its broadcast", low=1, high=10**12)
+    bandwidth_hz: float | None = field(
+        None,
+        "Its own band; the UAVs' mean unless set. A shared one replaces it",
+        low=1,
+        high=10**12,
+    )
     frequency_hz: float = field(2e9, "Clock rate of its processor", low=1, high=10**13)
 
     def elect(self, key: jax.Array, state: None, ballot: Ballot) -> tuple[jax.Array, None]:
@@ -135,11 +145,19 @@ class Station(Election):
     def join(self, links: Links) -> Links:
         """The links of K UAVs, with the station added as node K."""
         position = jnp.array([self.x_m, self.y_m, self.altitude_m])
+        own_hz = links.bandwidth_hz.mean() if self.bandwidth_hz is None else self.bandwidth_hz
         return links._replace(
             position_m=jnp.vstack([links.position_m, position]),
             power_dbm=jnp.append(links.power_dbm, self.power_dbm),
-            bandwidth_hz=jnp.append(links.bandwidth_hz, self.bandwidth_hz),
+            bandwidth_hz=jnp.append(links.bandwidth_hz, own_hz),
         )
+
+
+@component
+class GroundStation(Station):
+    """A station on the ground, for the channel `air_to_ground`."""
+
+    altitude_m: float = field(0.0, "Height of its antenna", low=0, high=50)
 
 
 ELECTIONS = {
@@ -148,4 +166,5 @@ ELECTIONS = {
     "random": RandomLeader,
     "fixed": FixedLeader,
     "station": Station,
+    "ground_station": GroundStation,
 }

@@ -52,20 +52,21 @@ class FlightLog(Mobility):
     def _at(self, flown_s: jax.Array) -> Flight:
         tracks: Any = trees.index(self.tracks, slice(len(flown_s)))
         end_s = jnp.maximum(tracks.time_s[:, -1].max(), 1e-3)
-        time_s = (
-            reflect(flown_s - end_s / 2, end_s / 2) + end_s / 2
-            if self.ending == "reverse"
-            else flown_s
-        )
+        time_s, forward = flown_s, jnp.ones_like(flown_s)
+        if self.ending == "reverse":
+            time_s = reflect(flown_s - end_s / 2, end_s / 2) + end_s / 2
+            forward = 1 - 2 * (flown_s // end_s % 2)
 
         def follow(track: Tracks, time_s: jax.Array) -> tuple[jax.Array, jax.Array]:
             position = jax.vmap(jnp.interp, (None, None, 1))(time_s, track.time_s, track.position_m)
             window = jnp.clip(time_s + jnp.array([-0.5, 0.5]) * _SPEED_WINDOW_S, 0, end_s)
-            covered_m = jnp.diff(jnp.interp(window, track.time_s, track.covered_m))[0]
-            speed = covered_m / jnp.maximum(window[1] - window[0], 1e-3)
-            return position, jnp.where(time_s > end_s, 0, speed)
+            logged = jnp.stack([track.covered_m, track.position_m[:, 2]])
+            gained_m = jnp.diff(jax.vmap(jnp.interp, (None, None, 0))(window, track.time_s, logged))
+            speeds = gained_m[:, 0] / jnp.maximum(window[1] - window[0], 1e-3)
+            return position, jnp.where(time_s > end_s, 0, speeds)
 
-        return Flight(*jax.vmap(follow)(tracks, time_s), carry=flown_s)
+        position_m, speeds = jax.vmap(follow)(tracks, time_s)
+        return Flight(position_m, speeds[:, 0], flown_s, forward * speeds[:, 1])
 
 
 @functools.lru_cache(maxsize=4)

@@ -2,5 +2,13 @@
 
 from jswarm.swarm.flight_log import FlightLog
 from jswarm.swarm.mobility import Hover, RandomHeading
+from jswarm.swarm.spatial import GaussMarkov, Group, RandomWaypoint
 
-MOBILITIES = {"random_heading": RandomHeading, "hover": Hover, "flight_log": FlightLog}
+MOBILITIES = {
+    "random_heading": RandomHeading,
+    "hover": Hover,
+    "random_waypoint": RandomWaypoint,
+    "gauss_markov": GaussMarkov,
+    "group": Group,
+    "flight_log": FlightLog,
+}

@@ -1,6 +1,6 @@
 """Where the UAVs are, and how they move."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ class Flight(NamedTuple):
     position_m: jax.Array  # [K, 3], from the ground at the centre of the area
     speed_mps: jax.Array  # [K], held through the coming round
     carry: PyTree = None  # whatever else a mobility model remembers
+    climb_mps: Any = None  # [K], the upward part of the speed, if it can have one
 
 
 class Mobility(Stateful, Protocol):
@@ -23,7 +24,7 @@ class Mobility(Stateful, Protocol):
         """Places the swarm."""
 
     def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
-        """Moves each UAV for its own time, `seconds[K]`."""
+        """Moves each UAV for its own time, `seconds[K]`, no farther than its speed allows."""
 
 
 def distance_m(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -41,16 +42,21 @@ def _direction(key: jax.Array, uavs: int) -> jax.Array:
     return jnp.stack([jnp.cos(angle), jnp.sin(angle)], -1)
 
 
+def in_disc(key: jax.Array, count: int, radius_m: float) -> jax.Array:
+    """Points `[count, 2]`, drawn uniformly from a disc about the origin."""
+    bearing_key, range_key = jax.random.split(key)
+    radius = radius_m * jnp.sqrt(jax.random.uniform(range_key, (count, 1)))
+    return radius * _direction(bearing_key, count)
+
+
 def _at_altitude(ground_m: jax.Array, altitude_m: PerUav) -> jax.Array:
     return jnp.column_stack([ground_m, jnp.broadcast_to(altitude_m, len(ground_m))])
 
 
 @component
-class RandomHeading(Mobility):
-    """Each UAV keeps its own speed, turns at random each round and bounces off a square's edges."""
+class OwnSpeeds(Mobility):
+    """A base for models in which each UAV keeps one speed."""
 
-    side_m: float = field(1000.0, "Side of the square", low=1, high=10**7)
-    altitude_m: PerUav = field(100.0, "Height above the ground", low=0, high=10**5)
     min_speed_mps: float = field(10.0, "Speeds are drawn uniformly from here", low=0, high=340)
     max_speed_mps: float = field(15.0, "... to here", low=0, high=340)
 
@@ -58,9 +64,20 @@ class RandomHeading(Mobility):
         if self.min_speed_mps > self.max_speed_mps:
             raise InputError(f"min_speed_mps must be at most max_speed_mps, {self.max_speed_mps}.")
 
+    def speed_mps(self, draws: jax.Array) -> jax.Array:
+        return self.min_speed_mps + draws * (self.max_speed_mps - self.min_speed_mps)
+
+
+@component
+class RandomHeading(OwnSpeeds):
+    """Each UAV keeps its own speed, turns at random each round and bounces off a square's edges."""
+
+    side_m: float = field(1000.0, "Side of the square", low=1, high=10**7)
+    altitude_m: PerUav = field(100.0, "Height above the ground", low=0, high=10**5)
+
     def init(self, key: jax.Array, uavs: int) -> Flight:
         draws = jax.random.uniform(key, (uavs, 3))
-        speed = self.min_speed_mps + draws[:, 2] * (self.max_speed_mps - self.min_speed_mps)
+        speed = self.speed_mps(draws[:, 2])
         return Flight(_at_altitude((draws[:, :2] - 0.5) * self.side_m, self.altitude_m), speed)
 
     def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
@@ -78,9 +95,7 @@ class Hover(Mobility):
     altitude_m: PerUav = field(100.0, "Height above the ground", low=0, high=10**5)
 
     def init(self, key: jax.Array, uavs: int) -> Flight:
-        bearing_key, range_key = jax.random.split(key)
-        radius = self.radius_m * jnp.sqrt(jax.random.uniform(range_key, (uavs, 1)))
-        ground = radius * _direction(bearing_key, uavs)
+        ground = in_disc(key, uavs, self.radius_m)
         return Flight(_at_altitude(ground, self.altitude_m), jnp.zeros(uavs))
 
     def fly(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:

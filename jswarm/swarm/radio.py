@@ -1,18 +1,20 @@
-"""Transmitters, and the rates of the links between them."""
+"""Transmitters, and how they divide the spectrum."""
 
+import abc
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jswarm.core.component import component
 from jswarm.core.fields import PerUav, field
-from jswarm.swarm.channel import Channel
 
-# Links worked out at once when every pair is needed: enough to vectorise, and far below K x K.
-_LINKS_AT_ONCE = 2**18
+Rates = Callable[[jax.Array], jax.Array]
+"""From each UAV's bandwidth to the rate of its upload, both `[K]`."""
+
+# A search covers twelve decades below its limit, and ends within 4e-6 of the answer.
+_SPAN, _HALVINGS = 1e-12, 23
 
 
 def watts(power_dbm: PerUav) -> jax.Array:
@@ -35,59 +37,93 @@ def shannon_rate_bps(
 
 
 @component
-class Radio:
-    """Each UAV sends on a band of its own. Receiving costs nothing."""
+class Radio(abc.ABC):
+    """What all radios have. Receiving costs nothing."""
 
     power_dbm: PerUav = field(20.0, "Transmit power", low=-100, high=100)
-    bandwidth_hz: PerUav = field(1e6, "Bandwidth of each UAV", low=1, high=10**12)
     noise_dbm_per_hz: float = field(-174.0, "Noise density", low=-300, high=0)
     time_limit_s: float = field(
         300.0, "A transfer that needs longer is an outage", low=0.001, high=10**7
     )
 
+    @abc.abstractmethod
+    def usual_hz(self, uavs: int) -> jax.Array:
+        """Each UAV's bandwidth as an election reckons it, `[K]`."""
 
-class Links(NamedTuple):
-    """A round's links between N nodes, worked out on demand so that no N x N matrix is stored."""
+    def upload_hz(self, bits: jax.Array, rates_bps: Rates, cutoff_s: jax.Array) -> jax.Array:
+        """Each UAV's bandwidth, given the `bits[K]` to be sent before the cutoff."""
+        return self.usual_hz(len(bits))
 
-    key: jax.Array
-    channel: Channel
-    position_m: jax.Array  # [N, 3]
-    power_dbm: jax.Array  # [N]
-    bandwidth_hz: jax.Array  # [N]
-    noise_dbm_per_hz: float
+    def broadcast_hz(self, own_hz: jax.Array) -> jax.Array:
+        """The bandwidth of a broadcast, from a leader whose usual one is given."""
+        return own_hz
 
-    @classmethod
-    def between(
-        cls, key: jax.Array, channel: Channel, radio: Radio, position_m: jax.Array
-    ) -> "Links":
-        """The links of a swarm whose UAVs are at `position_m[K, 3]`."""
-        power = jnp.broadcast_to(radio.power_dbm, len(position_m))
-        bandwidth = jnp.broadcast_to(radio.bandwidth_hz, len(position_m))
-        return cls(key, channel, position_m, power, bandwidth, radio.noise_dbm_per_hz)
 
-    def rates_to(self, node: jax.Array | int) -> jax.Array:
-        """The rate from each node to this one, in bit/s."""
-        loss = self._losses(node, outgoing=False)
-        return shannon_rate_bps(loss, self.power_dbm, self.bandwidth_hz, self.noise_dbm_per_hz)
+@component
+class Dedicated(Radio):
+    """Each UAV sends on a band of its own, so the spectrum grows with the swarm."""
 
-    def rates_from(self, node: jax.Array | int) -> jax.Array:
-        """The rate from this node to each one, in bit/s."""
-        loss = self._losses(node, outgoing=True)
-        power, bandwidth = self.power_dbm[node], self.bandwidth_hz[node]
-        return shannon_rate_bps(loss, power, bandwidth, self.noise_dbm_per_hz)
+    bandwidth_hz: PerUav = field(1e6, "Bandwidth of each UAV", low=1, high=10**12)
 
-    def for_each_node(self, score: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        """`score(node)` for every node, a block of nodes at a time."""
-        nodes = len(self.position_m)
-        block = min(nodes, max(1, _LINKS_AT_ONCE // nodes))
-        return jax.lax.map(score, jnp.arange(nodes), batch_size=block)
+    def usual_hz(self, uavs: int) -> jax.Array:
+        return jnp.broadcast_to(self.bandwidth_hz, uavs)
 
-    def _losses(self, node: jax.Array | int, outgoing: bool) -> jax.Array:
-        here = self.position_m[node]
 
-        def loss_db(other: jax.Array, there: jax.Array) -> jax.Array:
-            key = jax.random.fold_in(self.key, jnp.minimum(node, other))
-            key = jax.random.fold_in(key, jnp.maximum(node, other))
-            return self.channel.loss_db(key, *((here, there) if outgoing else (there, here)))
+@component
+class SharedEqually(Radio):
+    """One band, split equally among those who upload. The broadcast has all of it."""
 
-        return jax.vmap(loss_db)(jnp.arange(len(self.position_m)), self.position_m)
+    total_hz: float = field(20e6, "Bandwidth of the whole swarm", low=1, high=10**12)
+
+    def usual_hz(self, uavs: int) -> jax.Array:
+        return jnp.full(uavs, self.total_hz / uavs)
+
+    def upload_hz(self, bits: jax.Array, rates_bps: Rates, cutoff_s: jax.Array) -> jax.Array:
+        return _split(self.total_hz, bits > 0)
+
+    def broadcast_hz(self, own_hz: jax.Array) -> jax.Array:
+        return jnp.asarray(self.total_hz)
+
+
+@component
+class SharedToFinish(SharedEqually):
+    """One band, split so that all uploads end together. The broadcast has all of it.
+
+    If they can't all end by the cutoff, as many as possible do, and the others split the rest.
+    """
+
+    def upload_hz(self, bits: jax.Array, rates_bps: Rates, cutoff_s: jax.Array) -> jax.Array:
+        def needed_hz(seconds: jax.Array) -> jax.Array:
+            too_much = jnp.full(bits.shape, 2.0 * self.total_hz)
+            return jnp.where(
+                bits > 0, _least(lambda hz: rates_bps(hz) * seconds >= bits, too_much), 0
+            )
+
+        # Just before the cutoff, so that rounding makes nobody late.
+        end_s = _least(lambda s: needed_hz(s).sum() <= self.total_hz, cutoff_s * (1 - 1e-4))
+        wanted_hz = needed_hz(end_s)
+        order = jnp.argsort(wanted_hz)
+        fits = jnp.zeros(bits.shape, bool).at[order].set(wanted_hz[order].cumsum() <= self.total_hz)
+        granted_hz = jnp.where(fits, wanted_hz, 0)
+        return granted_hz + _split(jnp.maximum(self.total_hz - granted_hz.sum(), 0), ~fits)
+
+
+def _split(total: jax.Array | float, among: jax.Array) -> jax.Array:
+    return jnp.where(among, total / jnp.maximum(among.sum(), 1), 0)
+
+
+def _least(enough: Callable[[jax.Array], jax.Array], limit: jax.Array) -> jax.Array:
+    """The least values that are enough, by bisecting their logarithms; or else the limit."""
+
+    def narrow(i: jax.Array, high: jax.Array) -> jax.Array:
+        middle = high * _SPAN ** (0.5 ** (i + 1))
+        return jnp.where(enough(middle), middle, high)
+
+    return jax.lax.fori_loop(0, _HALVINGS, narrow, limit)
+
+
+RADIOS = {
+    "dedicated": Dedicated,
+    "shared_equally": SharedEqually,
+    "shared_to_finish": SharedToFinish,
+}

@@ -5,7 +5,33 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jswarm.core.fields import PerUav
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import PerUav, field
+
+
+@component
+class Deadline:
+    """How long a round waits for its slowest UAVs, and what becomes of their updates."""
+
+    training_s: float | None = field(None, "Training is cut off after this", above=0, high=10**7)
+    upload_s: float | None = field(None, "Uploads are cut off after this", above=0, high=10**7)
+    max_age: int = field(
+        0, "Further rounds in which a late UAV may finish; 0 drops its update", low=0, high=10**6
+    )
+
+    def validate(self) -> None:
+        if self.max_age and not self.is_set:
+            raise InputError("max_age needs a deadline to be late for: training_s or upload_s.")
+
+    @property
+    def is_set(self) -> bool:
+        return self.training_s is not None or self.upload_s is not None
+
+    @property
+    def cutoffs_s(self) -> tuple[float, ...]:
+        """Those of training and of the uploads, which are infinite unless set."""
+        return tuple(jnp.inf if x is None else x for x in (self.training_s, self.upload_s))
 
 
 class Phase(NamedTuple):

@@ -31,7 +31,7 @@ def check(component: Any, uavs: int = 6, input_shape: tuple[int, ...] = (8, 12, 
     Args:
         component: An instance of any kind.
         uavs: The swarm's size, or for a network, neuron or loss, the batch's.
-        input_shape: One example's, for a network.
+        input_shape: One example's, for a network or an augmentation.
 
     >>> check(swarm.Minimax())
     """
@@ -43,7 +43,8 @@ def check(component: Any, uavs: int = 6, input_shape: tuple[int, ...] = (8, 12, 
         if data.Partitioner in type(component).__mro__:
             return _check_partition(component, uavs)
         known = exercises.EXERCISES | {
-            snn.Network: functools.partial(exercises.network, input_shape)
+            snn.Network: functools.partial(exercises.network, input_shape),
+            data.Augmentation: functools.partial(exercises.augmentation, input_shape),
         }
         kinds = [kind for kind in known if kind in type(component).__mro__]
         expect(kinds, f"It must subclass Partitioner, {', '.join(kind.__name__ for kind in known)}")

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jswarm import federated, snn, swarm
+from jswarm import data, federated, snn, swarm
 from jswarm.core import trees
 from jswarm.testing.expectations import expect, expect_like, expect_shape, expect_type
 
@@ -57,7 +57,11 @@ def _pair(result: Any, what: str) -> tuple[Any, Any]:
 
 def selection(rule: federated.Selection, mask: jax.Array, seed: int) -> jax.Array:
     uavs, counts = len(mask), (rows(mask, seed, CLASSES) * 3).astype(int).at[:, 0].add(1)
-    roster = federated.Roster(mask, counts, rows(mask, seed), 100 * rows(mask, seed))
+    roster = federated.Roster(mask, counts, rows(mask, seed), 100 * rows(mask, seed), counts.sum(1))
+    if "poll" in rule.reads:
+        polled = rule.poll(_key(), rule.init(uavs), roster)
+        expect_type(polled, federated.Cohort, "What `poll` returns")
+        roster = roster._replace(loss=polled.spread(rows(mask, seed)[polled.uavs], uavs, jnp.nan))
     cohort, state = _pair(
         rule.invite(_key(), rule.init(uavs), roster), "`invite` must return a Cohort"
     )
@@ -77,7 +81,7 @@ def selection(rule: federated.Selection, mask: jax.Array, seed: int) -> jax.Arra
 
 def election(rule: swarm.Election, mask: jax.Array, seed: int) -> jax.Array:
     links = swarm.Links.between(
-        _key(), swarm.LogDistance(), swarm.Radio(), 900 * rows(mask, seed, 3)
+        _key(), swarm.LogDistance(), swarm.Dedicated(), 900 * rows(mask, seed, 3)
     )
     ballot, uavs = swarm.Ballot(links, mask, mask, 5e3 * rows(mask, seed)), len(mask)
     leader, state = _pair(
@@ -105,11 +109,12 @@ def aggregation(rule: federated.Aggregation, mask: jax.Array, seed: int) -> Any:
 
 def local_rule(rule: federated.LocalRule, mask: jax.Array, seed: int) -> Any:
     start, state = _params(), trees.repeat(rule.init(_params()), len(mask))
-    local = federated.Local(start, rule.init(start), rule.pool(state), jnp.int32(3), 0.1)
+    pooled = rule.pool(state, 20 * mask)
+    local = federated.Local(start, rule.init(start), pooled, jnp.int32(3), 0.1)
     params = jax.tree.map(jnp.cos, start)
     gradient = rule.adjust(jax.tree.map(jnp.sin, start), params, local)
     expect_like(gradient, params, "The gradient")
-    memory = rule.remember(params, local)
+    memory = rule.remember(params, gradient, local)
     _carried(rule, state, trees.repeat(memory, len(mask)), len(mask))
     return gradient, memory
 
@@ -123,6 +128,36 @@ def compression(rule: federated.Compression, mask: jax.Array, seed: int) -> Any:
     before, after = trees.repeat((memory, sent.memory), len(mask))
     _carried(rule, before, after, len(mask))
     return sent._replace(bits=jnp.float32(sent.bits))
+
+
+def server(rule: federated.Server, mask: jax.Array, seed: int) -> Any:
+    model = {"params": _params(), "batch_stats": {"var": jnp.ones(3)}}
+    merged = jax.tree.map(lambda x: x + mask.any() * jnp.cos(x), model)
+    after, state = _pair(rule.step(rule.init(model), model, merged), "`step` must return a model")
+    expect_like((after, state), (model, rule.init(model)), "The model and the state")
+    return after
+
+
+def faults(rule: federated.Faults, mask: jax.Array, seed: int) -> Any:
+    faulty, sent = rule.faulty(_key(), len(mask)), rule.corrupt(_key(), _params())
+    expect_like(mask if faulty is None else faulty, mask, "The mask from `faulty`")
+    expect_like(sent, _params(), "The change")
+    return faulty, sent
+
+
+def annealing(rule: federated.Annealing, mask: jax.Array, seed: int) -> jax.Array:
+    """The last two rounds are past the horizon."""
+    factors = jax.vmap(lambda done: rule.factor(done, len(mask)))(jnp.arange(len(mask) + 2))
+    expect_shape(factors[0], (), "The factor")
+    return factors
+
+
+def augmentation(
+    input_shape: tuple[int, ...], change: data.Augmentation, mask: jax.Array, seed: int
+) -> jax.Array:
+    example = (255 * rows(mask, 0, *input_shape)[0]).astype(jnp.uint8)
+    expect_shape(change(_key(), example), input_shape, "The example")
+    return change(_key(), example)
 
 
 def mobility(model: swarm.Mobility, mask: jax.Array, seed: int) -> jax.Array:
@@ -143,6 +178,30 @@ def channel(model: swarm.Channel, mask: jax.Array, seed: int) -> jax.Array:
     return losses
 
 
+def fading(model: swarm.Fading, mask: jax.Array, seed: int) -> swarm.Fades:
+    fades = model.fades(_key())
+    expect_type(fades, swarm.Fades, "What `fades` returns")
+    for values in fades:
+        expect_shape(values, (jnp.size(fades.gain_db),), "Its gains and its shares")
+    return fades
+
+
+def radio(model: swarm.Radio, mask: jax.Array, seed: int) -> Any:
+    links = swarm.Links.between(_key(), swarm.LogDistance(), model, 900 * rows(mask, seed, 3))
+    bits, rates_bps = 1e7 * mask * rows(mask, seed), links.paths(0, outgoing=False).rates_bps
+    upload_hz = model.upload_hz(bits, rates_bps, jnp.float32(300))
+    for bandwidth_hz in (links.bandwidth_hz, upload_hz):
+        expect_shape(bandwidth_hz, mask.shape, "The bandwidths")
+    return jnp.where(mask, upload_hz, 0), model.broadcast_hz(links.bandwidth_hz[0])
+
+
+def processor(model: swarm.Processor, mask: jax.Array, seed: int) -> Any:
+    model, example = model.drawn(_key(), len(mask)), swarm.Example(6e3, lambda r: (1e6, 1e7 * r))
+    seconds = model.training_s(500 * mask * rows(mask, seed), example)
+    expect_shape(seconds, mask.shape, "The time of training")
+    return seconds, model.energy_j(example.bits)
+
+
 def battery(model: swarm.Battery, mask: jax.Array, seed: int) -> jax.Array:
     airframe, flight = swarm.Airframe(), swarm.Hover().init(_key(), len(mask))
     start, seconds = model.init(_key(), airframe, flight), 90 * rows(mask, seed)
@@ -152,7 +211,7 @@ def battery(model: swarm.Battery, mask: jax.Array, seed: int) -> jax.Array:
 
 
 def neuron(model: snn.Neuron, mask: jax.Array, seed: int) -> Any:
-    current = 3 * rows(mask, seed, 2)
+    current, model = 3 * rows(mask, seed, 2), model.in_layer(lambda name, value: value)
     step = model.step(model.init(jnp.zeros_like(current)), current)
     expect(
         type(step) is tuple and len(step) == 2, "`step` must return the state, and then the spikes"
@@ -201,8 +260,14 @@ EXERCISES: dict[type, Exercise] = {
     federated.Aggregation: aggregation,
     federated.LocalRule: local_rule,
     federated.Compression: compression,
+    federated.Server: server,
+    federated.Faults: faults,
+    federated.Annealing: annealing,
     swarm.Mobility: mobility,
     swarm.Channel: channel,
+    swarm.Fading: fading,
+    swarm.Radio: radio,
+    swarm.Processor: processor,
     swarm.Battery: battery,
     snn.Neuron: neuron,
     snn.Surrogate: surrogate,

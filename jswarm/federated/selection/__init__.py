@@ -9,12 +9,17 @@ from jswarm.federated.selection.baselines import (
 )
 from jswarm.federated.selection.coverage import ClassCoverage, GreedyCoverage
 from jswarm.federated.selection.host import HostSelection
+from jswarm.federated.selection.power_of_choice import PowerOfChoice, PowerOfChoiceStale
 from jswarm.federated.selection.problem import class_distance, describe_cohort
 from jswarm.federated.selection.rate_change import RateChange
+from jswarm.federated.selection.turns import RoundRobin
 
 SELECTIONS = {
     "all": All,
     "random": Random,
+    "round_robin": RoundRobin,
+    "power_of_choice": PowerOfChoice,
+    "power_of_choice_stale": PowerOfChoiceStale,
     "class_coverage": ClassCoverage,
     "greedy_coverage": GreedyCoverage,
     "random_cover": RandomCover,
@@ -33,10 +38,13 @@ __all__ = [
     "HostSelection",
     "LeastPower",
     "LeastPowerMatched",
+    "PowerOfChoice",
+    "PowerOfChoiceStale",
     "Random",
     "RandomCover",
     "RateChange",
     "Roster",
+    "RoundRobin",
     "Selection",
     "WorstCoverage",
     "class_distance",

@@ -1,6 +1,6 @@
 """What a selection sees and returns, and the two rules that ignore the data."""
 
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,8 @@ class Roster(NamedTuple):
     class_counts: jax.Array  # [K, classes]; noised under privacy, and None unless it `reads` them
     battery: jax.Array  # [K] as a share of the capacity
     power_w: jax.Array  # [K] of flight
+    size: Any = None  # [K] examples held
+    loss: Any = None  # [K] of the current model on the data of those polled; NaN for the rest
 
 
 class Cohort(NamedTuple):
@@ -42,14 +44,21 @@ class Cohort(NamedTuple):
 
     def spread(self, values: jax.Array, uavs: int, fill: float | bool) -> jax.Array:
         """Values for each slot, `[C]`, as values for each UAV, `[K]`."""
-        slots = jnp.where(self.mask, self.uavs, uavs)
-        return jnp.full(uavs, fill, values.dtype).at[slots].set(values, mode="drop")
+        return self.put(values, jnp.full(uavs, fill, values.dtype))
+
+    def put(self, by_slot: PyTree, by_uav: PyTree) -> PyTree:
+        """A tree with a row for each UAV, in which the cohort's rows are replaced."""
+
+        def put(new: jax.Array, old: jax.Array) -> jax.Array:
+            return old.at[jnp.where(self.mask, self.uavs, len(old))].set(new, mode="drop")
+
+        return jax.tree.map(put, by_slot, by_uav)
 
 
 class Selection(Stateful, Protocol):
     reads: ClassVar[frozenset[str]] = frozenset({"class_counts", "loss"})
-    """Which of `class_counts`, `loss` and `rates` it uses. Rates are measured only if named, and
-    under privacy each has a price, so a rule should name no more than it needs."""
+    """Which of `class_counts`, `loss`, `rates` and `poll` it uses. The last two are measured only
+    if named, and under privacy each has a price, so a rule should name no more than it needs."""
 
     def capacity(self, uavs: int) -> int:
         """The most UAVs that it ever invites. Memory for updates follows this."""
@@ -58,6 +67,10 @@ class Selection(Stateful, Protocol):
     def init(self, uavs: int) -> PyTree:
         """What the rule remembers between rounds."""
         return None
+
+    def poll(self, key: jax.Array, state: PyTree, roster: Roster) -> Cohort:
+        """If it `reads` a poll: whose loss the roster will have. `invite` gets the same key."""
+        return Cohort(jnp.arange(len(roster.eligible)), roster.eligible)
 
     def invite(self, key: jax.Array, state: PyTree, roster: Roster) -> tuple[Cohort, PyTree]:
         """Who trains, and the next state."""
@@ -80,8 +93,8 @@ class All(Selection):
 
 
 @component
-class Random(Selection):
-    """A uniform draw from the eligible UAVs."""
+class SomeOf(Selection):
+    """A base for rules that invite a fixed number."""
 
     count: int = field(5, "How many, if as many are eligible", low=1, up_to_uavs=True)
 
@@ -89,6 +102,11 @@ class Random(Selection):
 
     def capacity(self, uavs: int) -> int:
         return min(self.count, uavs)
+
+
+@component
+class Random(SomeOf):
+    """A uniform draw from the eligible UAVs."""
 
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         uavs = len(roster.eligible)

@@ -1,0 +1,57 @@
+"""Random changes to training examples."""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import component
+from jswarm.core.errors import InputError
+from jswarm.core.fields import field
+
+
+class Augmentation(Protocol):
+    def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
+        """Changes one example as it is stored, before it is normalised."""
+
+
+@component
+class Unchanged(Augmentation):
+    """Examples as they are."""
+
+    def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
+        return example
+
+
+@component
+class Crop(Augmentation):
+    """A random window of the example padded with zeros, which shifts an image or a time series."""
+
+    padding: int = field(2, "The farthest shift, in pixels or frames", low=0, high=10**6)
+
+    def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
+        axes = example.ndim - 1
+        if not axes:
+            raise InputError("training.augmentation needs images or time series, not vectors.")
+        if self.padding >= (side := min(example.shape[:axes])):
+            raise InputError(f"training.augmentation.padding must be below the data's {side}.")
+        padded = jnp.pad(example, [(self.padding, self.padding)] * axes + [(0, 0)])
+        corner = jax.random.randint(key, (axes,), 0, 2 * self.padding + 1)
+        return jax.lax.dynamic_slice(padded, jnp.append(corner, 0), example.shape)
+
+
+@component
+class FlipAndCrop(Crop):
+    """`crop`, and half of the images are mirrored from left to right."""
+
+    def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
+        if example.ndim != 3:
+            raise InputError(
+                "training.augmentation can flip only images. A time series takes crop."
+            )
+        flip_key, crop_key = jax.random.split(key)
+        flipped = jnp.where(jax.random.bernoulli(flip_key), example[:, ::-1], example)
+        return super().__call__(crop_key, flipped)
+
+
+AUGMENTATIONS = {"none": Unchanged, "crop": Crop, "flip_and_crop": FlipAndCrop}
