@@ -18,7 +18,9 @@ from jswarm.snn.precision import in_precision
 # With fewer output channels, XLA turns to a kernel that is slower than computing spare ones.
 _MIN_FEATURES = 17
 # A tile of a cotangent fits a core's own cache, and has enough examples to fill a vector.
-_TILE_BYTES, _VECTOR, _MAX_BANDS = 2**19, 16, 8
+_TILE_BYTES, _VECTOR = 2**19, 16
+# Bands of rows are quicker to copy than groups of examples, but each is compiled on its own.
+_BANDS = 4
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -76,8 +78,8 @@ def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...])
     examples, bands = batch, 1
     if c > 1:  # One channel reads the cotangent too seldom for tiles to pay.
         image_bytes = 4 * height * width * d
-        examples = min(max(_TILE_BYTES // (image_bytes * _VECTOR), 1) * _VECTOR, batch)
-        bands = min(-(-examples * image_bytes // _TILE_BYTES), _MAX_BANDS, height)
+        examples = min(max(_BANDS * _TILE_BYTES // (image_bytes * _VECTOR), 1) * _VECTOR, batch)
+        bands = min(-(-examples * image_bytes // _TILE_BYTES), 2 * _BANDS, height)
     edges = [height * band // bands for band in range(bands + 1)]
 
     @sequential_vmap

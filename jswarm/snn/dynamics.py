@@ -86,6 +86,8 @@ def _unroll(neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool) -
     state, outputs = _at_rest(neuron, currents[0]), []
     for t in range(steps):
         state, spikes = neuron.step(state, currents[t % len(currents)])
+        if len(currents) > 1:  # Else each step's kernel would read all earlier currents again.
+            state = lax.optimization_barrier(state)
         outputs.append(_average_windows(spikes) if pool else spikes)
     return outputs
 
