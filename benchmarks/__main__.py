@@ -20,6 +20,7 @@ import numpy as np
 from absl import app, flags
 
 from benchmarks.workloads import HEADLINE, WIDE, Peer, Workload
+from jswarm.runs import allocator
 
 _ONLY = flags.DEFINE_multi_string("only", None, "Workloads to run, by name; `sweep` is one.")
 _WIDE = flags.DEFINE_bool("wide", False, "Run the other sizes, and not the headline ones.")
@@ -33,8 +34,8 @@ _PATHS = {
 }
 
 _ROOT = Path(__file__).parents[1]
-# Otherwise glibc hands each large tensor back to the system, and page faults double a step's time.
-_KEEP_MEMORY = dict.fromkeys(["MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"], str(2**32 - 1))
+# What the command gives itself. Without it, page faults double the time of a step in PyTorch.
+_TUNED = allocator.tuning()
 _SWEEP_ROUNDS = 10
 
 
@@ -67,7 +68,7 @@ def run_peer(peer: Peer, path: Path, rounds: int) -> dict:
     command = [_PEER_PYTHON.value, "-m", "benchmarks.peers", peer.builder, path, rounds]
     shares = len(os.sched_getaffinity(0)) if peer.per_core else 1
     commands = [[*command, _DEVICE.value, i, shares] for i in range(shares)]
-    return run_together(commands, _KEEP_MEMORY if peer.tuned else {})
+    return run_together(commands, _TUNED if peer.tuned else {})
 
 
 def row(*cells: str) -> None:
@@ -89,7 +90,7 @@ def compare(name: str, workload: Workload, path: Path, peers: list[Peer]) -> tup
     """Whether every peer agrees with jswarm, and the last one's result."""
     command = [sys.executable, "-m", "benchmarks.contestant", workload.preset]
     ours = result = run_together(
-        [[*command, json.dumps(overrides(workload)), workload.rounds, path]], {}
+        [[*command, json.dumps(overrides(workload)), workload.rounds, path]], _TUNED
     )
     show(name, "jswarm", ours, ours, "")
     floor_s, agreed = float(np.load(path)["floor_s"]), True

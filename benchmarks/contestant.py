@@ -19,7 +19,7 @@ from benchmarks.peers.work import CHECKED_EXAMPLES
 from jswarm.core.keys import flatten
 from jswarm.data import Data
 from jswarm.privacy import clipped_sum
-from jswarm.runs import allocator, devices
+from jswarm.runs import devices
 from jswarm.simulation import compile_step
 from jswarm.simulation.memory import Device, fit
 
@@ -29,7 +29,6 @@ class Ours:
 
     def __init__(self, preset: str, overrides: dict) -> None:
         devices.split_cpu()
-        allocator.keep_freed_memory()
         self.config = jswarm.configure(preset, overrides)
         self.experiment, (dataset, partition) = jswarm.prepare(self.config)
         # The peers score only the test split.
@@ -95,6 +94,5 @@ class Ours:
 
 if __name__ == "__main__":
     ours = Ours(sys.argv[1], json.loads(sys.argv[2]))
-    with allocator.trimming():
-        race(Contestant(f"jax {jax.__version__}", ours.run_round, ours.check), int(sys.argv[3]))
+    race(Contestant(f"jax {jax.__version__}", ours.run_round, ours.check), int(sys.argv[3]))
     ours.save(sys.argv[4])

@@ -8,6 +8,7 @@ import re
 import pytest
 
 import jswarm
+from jswarm.cli.listing import reference
 from tests import helpers
 
 MODULES = [module.name for module in pkgutil.walk_packages(jswarm.__path__, "jswarm.")]
@@ -29,3 +30,8 @@ def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypa
         exec("\n".join(blocks), {"__name__": __name__})
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_page_of_settings_is_what_the_components_declare():
+    page = (helpers.ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert page == reference() + "\n", "Run: jswarm list --markdown > docs/settings.md"

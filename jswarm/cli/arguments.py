@@ -8,7 +8,8 @@ from jswarm.core.errors import InputError, suggest
 
 _OVERRIDE = "config."
 # Flags that may stand without a value, and so take one only after `=`.
-_SWITCHES = {"--dry_run": "true", "--all": "true", "--slurm": "default", "--distributed": "auto"}
+_SWITCHES = dict.fromkeys(["--dry_run", "--all", "--quick", "--markdown"], "true")
+_SWITCHES |= {"--slurm": "default", "--distributed": "auto"}
 
 
 class Arguments(NamedTuple):
@@ -35,8 +36,8 @@ class Arguments(NamedTuple):
             raise InputError(f"--{name} must be {noun}; got {text!r}.") from None
 
 
-def parse(argv: list[str], names: list[str]) -> Arguments:
-    """Reads the flags `names`; and if `config` is one, any number of `--config.KEY=VALUE`.
+def parse(argv: list[str], names: list[str], overridden: bool = False) -> Arguments:
+    """Reads the flags `names`; and if asked, any number of `--config.KEY=VALUE`.
 
     Overrides stay text, to be parsed by their fields once every component's name is known.
     """
@@ -46,13 +47,13 @@ def parse(argv: list[str], names: list[str]) -> Arguments:
             word.replace("--dry-run", "--dry_run") for word in values.read_flags_from_files(argv)
         ]
         given = [word.lstrip("-").partition("=")[0] for word in argv if word.startswith("--")]
-        keys = [name for name in given if name.startswith(_OVERRIDE) and "config" in names]
+        keys = [name for name in given if name.startswith(_OVERRIDE) and overridden]
         for name in dict.fromkeys(names + keys):
             flags.DEFINE_multi_string(name, [], "", flag_values=values, module_name=__name__)
         positional = values(["jswarm", *_with_values(argv, keys)])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = suggest(f"--{error.flagname}", [f"--{name}" for name in names]) if names else ""
-        if "config" in names:
+        if overridden:
             hint += f" A setting is given as --{_OVERRIDE}KEY=VALUE."
         raise InputError(f"--{error.flagname} is not a flag of this command. {hint}") from None
     except flags.Error as error:

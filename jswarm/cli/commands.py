@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jswarm.cli import interrupts
 from jswarm.cli.arguments import Arguments, parse
+from jswarm.cli.restart import restart_tuned
 from jswarm.core.errors import InputError, suggest
 
 USAGE = """\
@@ -28,6 +29,15 @@ Federated learning with spiking networks on UAV swarms.
         --workers=N       Start N processes, each with a GPU of its own
         --slurm[=KEY=VALUE,...] [--jobs=N]   Submit a job array, with these options of sbatch
 
+  jswarm reproduce shang|mrad|pereira|beyond [--config.KEY=VALUE ...] [--workdir=DIR]
+      Runs a paper's experiments as sweeps, and writes its figures and its values beside ours.
+      It takes hours on a CPU, and the same command resumes it. It has the flags of sweep from
+      --batch on, and:
+        --quick           A few rounds and seeds, in minutes
+        --only=STUDY,...  Some of its studies
+        --output=DIR      Where the pages go
+        --mnist=DIR, --fashion_mnist=DIR, --speech_commands=DIR   Data that is already here
+
   jswarm status DIR [--all]
       Shows a sweep's points: done, diverged, running, failed and pending.
 
@@ -41,7 +51,7 @@ Federated learning with spiking networks on UAV swarms.
   jswarm export DIR [--output=FILE]
       Writes that model as a NIR graph: DIR/model.nir, unless told otherwise.
 
-  jswarm list [KEY]
+  jswarm list [KEY | --markdown]
       Shows the presets, and every component with its settings; or only those under KEY.
 
 Flags may also come from --flagfile=FILE. Exit codes: 1 for a sweep with failed points, 2 for input
@@ -62,6 +72,16 @@ def _sweep(arguments: Arguments) -> int:
     from jswarm.cli.sweeping import run_sweep
 
     return 0 if run_sweep(arguments) else FAILED
+
+
+def _reproduce(arguments: Arguments) -> int:
+    _at_most(1, arguments, "Give one paper.")
+    if not arguments.positional:
+        raise InputError("Give a paper: jswarm reproduce shang, mrad, pereira or beyond.")
+    from jswarm.cli.reproducing import reproduce_and_print
+
+    reproduce_and_print(arguments)
+    return 0
 
 
 def _status(arguments: Arguments) -> int:
@@ -122,10 +142,10 @@ def _folder(arguments: Arguments, command: str) -> Path:
 
 
 def _list(arguments: Arguments) -> int:
-    _at_most(1, arguments, "Give one key, such as election.")
-    from jswarm.cli.listing import listing
+    _at_most(1 - arguments.switch("markdown"), arguments, "Give one key, or --markdown for all.")
+    from jswarm.cli.listing import listing, reference
 
-    print(listing(*arguments.positional))
+    print(reference() if arguments.switch("markdown") else listing(*arguments.positional))
     return 0
 
 
@@ -134,18 +154,19 @@ def _at_most(count: int, arguments: Arguments, advice: str) -> None:
         raise InputError(f"Did not expect {arguments.positional[count]!r}. {advice}")
 
 
+_RUNNING = "train", "sweep", "reproduce"
 _RUN_FLAGS = ["config", "workdir", "on_round", "devices", "distributed"]
+_SWEEP_FLAGS = ["batch", "shard", "workers", "slurm", "jobs"]
+_PAPER_FLAGS = ["quick", "only", "output", "mnist", "fashion_mnist", "speech_commands"]
 _COMMANDS = {
     "train": (_train, _RUN_FLAGS),
-    "sweep": (
-        _sweep,
-        [*_RUN_FLAGS, "over", "dry_run", "batch", "shard", "workers", "slurm", "jobs"],
-    ),
+    "sweep": (_sweep, [*_RUN_FLAGS, "over", "dry_run", *_SWEEP_FLAGS]),
+    "reproduce": (_reproduce, ["workdir", "devices", *_SWEEP_FLAGS, *_PAPER_FLAGS]),
     "status": (_status, ["workdir", "all"]),
     "report": (_report, ["workdir", "reference", "target"]),
     "predict": (_predict, []),
     "export": (_export, ["workdir", "output"]),
-    "list": (_list, []),
+    "list": (_list, ["markdown"]),
 }
 
 
@@ -160,7 +181,7 @@ def execute(argv: list[str]) -> int:
         command, names = _COMMANDS[argv[0]]
         # As with `python -m`, so that `module:Class` finds a file in the current folder.
         sys.path.append(str(Path.cwd()))
-        return command(parse(argv[1:], names))
+        return command(parse(argv[1:], names, argv[0] in _RUNNING))
     except InputError as error:
         print(f"jswarm: {error}", file=sys.stderr)
         return BAD_INPUT
@@ -168,9 +189,12 @@ def execute(argv: list[str]) -> int:
 
 def main(command: str | None = None) -> None:
     """Runs the process's command line, as the given command if there is one, and exits."""
+    argv = [command, *sys.argv[1:]] if command else sys.argv[1:]
+    if argv and argv[0] in _RUNNING:
+        restart_tuned()
     interrupts.exit_at_once(INTERRUPTED)
     try:
-        code = execute([command, *sys.argv[1:]] if command else sys.argv[1:])
+        code = execute(argv)
         sys.stdout.flush()
     except BrokenPipeError:  # As under `jswarm list | head`.
         os._exit(1)

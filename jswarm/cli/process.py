@@ -10,14 +10,13 @@ import jax
 
 from jswarm.cli.arguments import Arguments
 from jswarm.core.errors import InputError
-from jswarm.runs import allocator, hosts
+from jswarm.runs import hosts
 
 
 @contextlib.contextmanager
 def running(arguments: Arguments) -> Iterator[None]:
     """Joins any other hosts, and shows what the library logs."""
-    allocator.keep_freed_memory()
-    if peers := arguments.text("distributed"):
+    if "distributed" in arguments.flags and (peers := arguments.text("distributed")):
         _join(peers)
     logger, handler = logging.getLogger("jswarm"), _Notes()
     # JAX logs a host rule's traceback before raising it, and the message alone is wanted.

@@ -15,17 +15,22 @@ from jswarm.sweeps.launch import Sweep, sweep
 from jswarm.sweeps.ledger import ENDED
 
 
-def run_sweep(arguments: Arguments) -> bool:
-    """False if a point failed, or was left unfinished by a worker."""
-    options: dict[str, Any] = {
-        n: arguments.number(n) for n in ("batch", "devices", "workers", "jobs")
-    }
+def sweep_options(arguments: Arguments) -> dict[str, Any]:
+    """How and where the points run."""
+    numbers = "batch", "devices", "workers", "jobs"
+    options: dict[str, Any] = {name: arguments.number(name) for name in numbers}
     options["shard"] = arguments.text("shard") or "points"
-    options["on_round"] = arguments.text("on_round")
     slurm = _sbatch_options(arguments.flags["slurm"]) if arguments.flags["slurm"] else None
     if slurm is not None or options["workers"]:
         # Not even a component's own import may then take a GPU. Workers do not inherit this.
         jax.config.update("jax_platforms", "cpu")
+    return options | {"slurm": slurm}
+
+
+def run_sweep(arguments: Arguments) -> bool:
+    """False if a point failed, or was left unfinished by a worker."""
+    options = sweep_options(arguments)
+    submitted = options["slurm"] is not None
     axes = [parse_axis(text) for text in arguments.flags["over"]]
     dry_run = arguments.switch("dry_run")
     with running(arguments):
@@ -35,18 +40,18 @@ def run_sweep(arguments: Arguments) -> bool:
             arguments.overrides,
             arguments.text("workdir"),
             dry_run=dry_run,
-            slurm=slurm,
+            on_round=arguments.text("on_round"),
             **options,
         )
     if dry_run:
         lines = _preview(result)
-    elif slurm is not None:
+    elif submitted:
         lines = [counts(result.points), f"To follow it: jswarm status {result.folder}"]
     else:
         lines = [*overview(result.points), f"To compare them: jswarm report {result.folder}"]
     if hosts.is_writer():
         print(*lines, sep="\n")
-    return dry_run or slurm is not None or not result.points.state.isin(["failed", "pending"]).any()
+    return dry_run or submitted or not result.points.state.isin(["failed", "pending"]).any()
 
 
 def _sbatch_options(texts: list[str]) -> dict[str, Any]:

@@ -36,6 +36,14 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def make_folder(path: Path) -> None:
+    """Makes a folder and its parents, unless it is there."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WriteError(f"Cannot write to the folder {path}: {error.strerror}.") from error
+
+
 def stamp(path: Path) -> tuple[object, ...]:
     """Changes whenever the file does."""
     try:

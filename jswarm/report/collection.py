@@ -30,9 +30,11 @@ def load(folder: str | Path, uavs: bool = True) -> Results:
     return load_with_keys(Path(folder).expanduser(), uavs)[0]
 
 
-def load_with_keys(root: Path, uavs: bool) -> tuple[Results, list[str]]:
-    """Those tables, and the keys of the settings in which the runs differ."""
-    folders = list(_run_folders(root))
+def load_with_keys(
+    root: Path, uavs: bool, only: list[Path] | None = None
+) -> tuple[Results, list[str]]:
+    """Those tables, for all runs or `only` some, and the keys of the settings that differ."""
+    folders = only or list(_run_folders(root))
     if not folders:
         raise InputError(
             f"{root} holds no run: give the folder of a run or a sweep that has begun."

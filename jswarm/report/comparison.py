@@ -5,22 +5,16 @@ import math
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import pandas as pd
-from matplotlib.figure import Figure
 
-from jswarm.core.errors import InputError, WriteError
-from jswarm.core.files import atomic_write, write_text
-from jswarm.report import method_figures
+from jswarm.core.errors import InputError
+from jswarm.core.files import make_folder, write_text
+from jswarm.report import method_figures, paper_style
 from jswarm.report.collection import load_with_keys
-from jswarm.report.figures import STYLE, svg
 from jswarm.report.methods import Comparison, compare
 from jswarm.report.page import render
 from jswarm.report.wording import quantity
 
-# Publishers refuse matplotlib's default Type 3 fonts.
-_PAPER: Any = STYLE | {"font.size": 8, "lines.linewidth": 1.2, "pdf.fonttype": 42}
-_COLUMN_INCHES = 3.5, 2.3
 _MAX_ROWS = 200
 
 
@@ -52,20 +46,9 @@ def write_comparison(folder: Path, target: float | None = None) -> Path:
 
 def _write_figures(comparison: Comparison, folder: Path) -> dict[str, str]:
     """Writes each as a PDF, and returns it as SVG."""
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise WriteError(f"Cannot write to the folder {folder}: {error.strerror}.") from error
-    charts = {}
-    for name, draw in method_figures.figures(comparison).items():
-        with matplotlib.rc_context(_PAPER | {"svg.hashsalt": name}):
-            figure = Figure(figsize=_COLUMN_INCHES, layout="constrained")
-            draw(figure.subplots())
-            with atomic_write(folder / f"{name}.pdf") as file:
-                figure.savefig(file, format="pdf", metadata={"CreationDate": None})
-            figure.set_layout_engine("none")  # It is laid out already.
-            charts[name] = svg(figure)
-    return charts
+    make_folder(folder)
+    figures = method_figures.figures(comparison)
+    return {name: paper_style.save(folder / f"{name}.pdf", draw) for name, draw in figures.items()}
 
 
 def _csv(comparison: Comparison) -> str:

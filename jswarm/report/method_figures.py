@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from jswarm.report.figures import COLOURS
 from jswarm.report.methods import Comparison
+from jswarm.report.paper_style import DASHES, band, label_axes, legend
 
 MAX_SHOWN = len(COLOURS)
-# So that lines stay apart in grey print.
-_DASHES: list[Any] = ["-", "--", "-.", ":", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (1, 3))]
-_LABELS = {
-    "round": "Round",
-    "test_accuracy": "Test accuracy",
-    "time_s": "Simulated time (s)",
-    "energy_j": "Energy drawn by the swarm (J)",
-}
 _INTERVAL = "95% confidence interval of the mean over seeds"
 
 
@@ -80,12 +73,9 @@ def _curves(x: str, y: str, comparison: Comparison, axes: Axes) -> None:
         curve = comparison.curves[comparison.curves["method"] == method].dropna(subset=y)
         curve = curve.iloc[:: -max(len(curve) // 500, 1)]  # Thinned from the last round back.
         name = f"{label(row, comparison.keys)} (n={row['seeds']:.0f})"
-        style: Any = {"linestyle": _DASHES[i], "marker": "o" * (len(curve) == 1)}
-        axes.plot(curve[x], curve[y], color=COLOURS[i], label=name, **style)
-        low, high = curve[y] - curve[f"{y}_ci95"], curve[y] + curve[f"{y}_ci95"]
-        axes.fill_between(curve[x], low, high, color=COLOURS[i], alpha=0.15, linewidth=0)
-    _label_axes(axes, x, y)
-    _legend(axes, f"Bands: {_INTERVAL}" if methods["seeds"].max() > 1 else None)
+        band(axes, i, name, curve[x], curve[y], curve[f"{y}_ci95"])
+    label_axes(axes, x, y)
+    legend(axes, f"Bands: {_INTERVAL}" if methods["seeds"].max() > 1 else None)
 
 
 def _to_target(cost: str, comparison: Comparison, axes: Axes) -> None:
@@ -120,38 +110,11 @@ def _by_setting(key: str, comparison: Comparison, axes: Axes) -> None:
     for i, rows in enumerate(lines if joined else [table]):
         rows = rows.sort_values(key)
         name = label(rows.iloc[0], others) if joined and others else None
-        style: Any = {"linestyle": _DASHES[i] if joined else "", "marker": "o", "markersize": 3}
+        style: Any = {"linestyle": DASHES[i] if joined else "", "marker": "o", "markersize": 3}
         axes.errorbar(rows[key], rows[y], rows[f"{y}_ci95"], label=name, elinewidth=0.7, **style)
     if table[key].min() > 0 and table[key].max() >= 20 * table[key].min():
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelbottom=False)
-    _label_axes(axes, key, y)
-    _legend(axes, f"Bars: {_INTERVAL}" if table["seeds"].max() > 1 else None)
-
-
-def _label_axes(axes: Axes, x: str, y: str) -> None:
-    axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS[y])
-    axes.grid(alpha=0.25)
-    for axis, name in ((axes.xaxis, x), (axes.yaxis, y)):
-        if name == "round":
-            axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        elif name == "energy_j":
-            axis.set_major_formatter(EngFormatter(sep=""))
-    if y == "test_accuracy":
-        low, high = axes.get_ylim()
-        axes.set_ylim(max(low, 0), min(high, 1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def _legend(axes: Axes, title: str | None) -> None:
-    """Below the axes, and the figure grows to hold it."""
-    figure: Any = axes.figure
-    handles, names = axes.get_legend_handles_labels()
-    names = [textwrap.fill(name, 52) for name in names]
-    columns = 2 if max(map(len, names), default=0) <= 22 else 1
-    lines = -(-sum(name.count("\n") + 1 for name in names) // columns) + bool(title)
-    if lines:
-        figure.set_figheight(figure.get_figheight() + 0.15 * lines)
-        sizes = {"fontsize": 7, "title_fontsize": 7, "handlelength": 2.8, "ncols": columns}
-        figure.legend(handles, names, loc="outside lower center", title=title, **sizes)
+    label_axes(axes, key, y)
+    legend(axes, f"Bars: {_INTERVAL}" if table["seeds"].max() > 1 else None)

@@ -1,43 +1,46 @@
-"""Two habits of glibc's `malloc` that cost XLA time and memory on the CPU."""
+"""Keeps glibc's `malloc` from costing XLA time and memory on the CPU.
+
+While every core is busy, XLA's freed scratch buffers are fenced in by small cached objects, and are
+not used again. A round of `shang` would fault in 3 GB of new pages.
+"""
 
 import contextlib
 import ctypes
+import os
 import platform
 import threading
 from collections.abc import Iterator
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+VARIABLE = "GLIBC_TUNABLES"
+# No caches of small objects, no memory handed back, and huge pages.
+_SETTINGS = {"tcache_count": 0, "mxfast": 0, "mmap_max": 0, "trim_threshold": 2**48, "hugetlb": 1}
+TUNABLES = ":".join(f"glibc.malloc.{name}={value}" for name, value in _SETTINGS.items())
 _SECONDS_BETWEEN_TRIMS = 2.0
 
 
-def _glibc() -> ctypes.CDLL | None:
-    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+def _on_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
 
 
-def keep_freed_memory() -> None:
-    """Reuses a round's buffers, where each round would fault in new pages.
+def tuning() -> dict[str, str]:
+    """What to add to a new process's environment, since glibc reads it only at the start.
 
-    That holds for the whole process, so it is only for those that jswarm itself starts.
+    It is empty if the variable is set already, whether by the user or by jswarm.
     """
-    if libc := _glibc():
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+    return {VARIABLE: TUNABLES} if VARIABLE not in os.environ and _on_glibc() else {}
 
 
 @contextlib.contextmanager
 def trimming() -> Iterator[None]:
-    """Hands the heap's holes back to the system now and then.
-
-    While every core is busy, XLA's freed scratch buffers are fenced in by small objects and are not
-    used again. A round of `shang` would leave 3 GB of them.
-    """
-    libc, done = _glibc(), threading.Event()
+    """In a process that is not tuned, hands the heap's holes back to the system now and then."""
+    done = threading.Event()
 
     def trim() -> None:
-        while libc and not done.wait(_SECONDS_BETWEEN_TRIMS):
-            libc.malloc_trim(0)
+        while not done.wait(_SECONDS_BETWEEN_TRIMS):
+            ctypes.CDLL(None).malloc_trim(0)
 
-    threading.Thread(target=trim, daemon=True).start()
+    if os.environ.get(VARIABLE) != TUNABLES and _on_glibc():
+        threading.Thread(target=trim, daemon=True).start()
     try:
         yield
     finally:

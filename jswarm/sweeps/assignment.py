@@ -8,7 +8,7 @@ from typing import Any
 
 from jswarm.core.errors import InputError
 from jswarm.core.keys import Settings
-from jswarm.runs import allocator, schema
+from jswarm.runs import schema
 from jswarm.runs.config import Plan
 from jswarm.simulation.memory import Device
 from jswarm.sweeps import ledger
@@ -33,7 +33,6 @@ class Assignment:
 
     def __call__(self) -> None:
         sys.path += [path for path in self.import_path if path not in sys.path]
-        allocator.keep_freed_memory()
         logger = logging.getLogger("jswarm")
         logger.setLevel(logging.INFO)
         logger.addHandler(logging.StreamHandler())

@@ -11,6 +11,7 @@ import threading
 from pathlib import Path
 
 from jswarm.core.errors import InputError
+from jswarm.runs import allocator
 from jswarm.sweeps.assignment import Assignment
 from jswarm.sweeps.options import Options
 from jswarm.sweeps.points import Point
@@ -29,7 +30,7 @@ def worker_environments(count: int) -> list[dict[str, str]]:
     if gpus and count > len(gpus):
         raise InputError(f"workers must be at most the {len(gpus)} GPUs visible; got {count}.")
     own = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus[:count]] or [{}] * count
-    return [os.environ | variables for variables in own]
+    return [os.environ | allocator.tuning() | variables for variables in own]
 
 
 def run_workers(points: list[Point], folder: Path, options: Options) -> None:

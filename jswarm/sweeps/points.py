@@ -47,6 +47,10 @@ class Shelf:
         return self._held[key]
 
 
+def point_name(plan: Plan, fingerprint: str) -> str:
+    return short_hash(identify(plan, fingerprint), 16)
+
+
 def source_key(plan: Plan) -> str:
     """Equal for plans that read the same data in the same way."""
     return _component_key(plan.setup.data)
@@ -125,7 +129,7 @@ class Examiner:
             fitted = fit(experiment, Data(dataset, partition), self.device)
             self._programs[shape] = len(self._programs), fitted
         program, fitted = self._programs[shape]
-        return Point(short_hash(identify(plan, fingerprint), 16), values, plan, program, 1, fitted)
+        return Point(point_name(plan, fingerprint), values, plan, program, 1, fitted)
 
     def examine_all(self, resolved: list[tuple[Settings, Plan]]) -> list[Point]:
         """Each distinct point, with those that share their data together."""
