@@ -141,6 +141,7 @@ def test_a_minority_of_wild_values_is_cut():
     assert_allclose(merge(federated.TrimmedMean(), values, jnp.ones(5, bool)), [7 / 3, 7 / 3], 1e-6)
 
 
+@pytest.mark.heavy
 def test_the_median_learns_beside_faulty_uavs_and_the_mean_does_not():
     data, accuracy = helpers.dealt([60] * 10), []
     for aggregation in (federated.Median(), federated.FedAvg()):

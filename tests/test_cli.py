@@ -12,6 +12,7 @@ import jswarm
 from jswarm.cli.arguments import parse
 from jswarm.cli.commands import execute
 from jswarm.report.reading import ENERGY_PARTS, TIME_PARTS
+from jswarm.runs import allocator
 from tests import helpers
 
 QUICK = helpers.flags(helpers.QUICK)
@@ -42,6 +43,7 @@ def test_quickstart_learns_and_writes_its_folder(tmp_path):
     assert_array_equal(uavs.query("leader == 1")["uav"], rounds["leader"])
 
 
+@pytest.mark.heavy
 def test_the_command_gives_what_the_functions_give(tmp_path):
     assert execute(["train", *QUICK, "--config.seed=5", f"--workdir={tmp_path}"]) == 0
     experiment, data = jswarm.prepare(jswarm.configure("quickstart", helpers.QUICK | {"seed": 5}))
@@ -53,6 +55,7 @@ def test_the_command_gives_what_the_functions_give(tmp_path):
         assert_allclose(stored["model/params/dense1/kernel"], kernel, atol=1e-6)
 
 
+@pytest.mark.heavy
 def test_the_summary_scores_the_last_model_even_between_scored_rounds(tmp_path):
     every = jswarm.train("quickstart", helpers.QUICK, tmp_path / "a")
     seldom = jswarm.train("quickstart", helpers.QUICK | {"evaluation.every": 2}, tmp_path / "b")
@@ -78,7 +81,7 @@ def test_skip_stores_no_weights_and_claims_no_accuracy(tmp_path):
     ],
 )
 def test_flags_are_read_as_typed(arguments, overrides):
-    assert parse(arguments, ["config"]).overrides == overrides
+    assert parse(arguments, ["config"], overridden=True).overrides == overrides
 
 
 @pytest.mark.parametrize(
@@ -157,3 +160,12 @@ def test_launch_scripts_take_the_commands_flags(script, argument, message):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert message in result.stderr
+
+
+@pytest.mark.skipif(not allocator.tuning(), reason="Needs glibc, and no tunables set.")
+@pytest.mark.parametrize(("before", "restarts"), [([], True), (["-m", "cProfile"], False)])
+def test_only_a_plain_command_restarts_with_a_tuned_allocator(tmp_path, before, restarts):
+    (tmp_path / "mine.py").write_text("import os\nraise OSError(os.getenv('GLIBC_TUNABLES'))")
+    script = helpers.ROOT / "launch" / "train.py"
+    errors = helpers.python(*before, script, "--config=mine.py", cwd=tmp_path).communicate()[1]
+    assert f"OSError: {allocator.TUNABLES if restarts else None}" in errors

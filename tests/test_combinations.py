@@ -113,6 +113,7 @@ def holds(config):
 
 @settings(max_examples=2)
 @given(st.integers(0, 2**31))
+@pytest.mark.heavy
 def test_a_mix_is_refused_or_adds_up(seed):
     holds(draw(seed))
 

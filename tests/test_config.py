@@ -79,7 +79,7 @@ def test_text_is_read_as_the_fields_type(key, text, value):
     [
         ("round", "3", "round is not a setting. Did you mean rounds?"),
         ("training.learning_rat", "1", "training.learning_rat is not .* mean learning_rate?"),
-        ("election.name", "bayse", "Choose from: bayes, fixed, minimax, random"),
+        ("election.name", "bayse", "Choose from: bayes, fixed, ground_station, minimax"),
         ("election.uav", "1", "election.uav is not a setting"),
         ("election.name", "no_such_module:Rule", "cannot load no_such_module:Rule"),
         ("election.name", "pathlib:Path", "subclass of Election"),

@@ -118,6 +118,7 @@ def test_every_selection_traces_with_every_election_and_network(data, name):
     ("name", "leader", "network"),
     list(zip(reversed(SELECTIONS), itertools.cycle(ELECTIONS), itertools.cycle(NETWORKS))),
 )
+@pytest.mark.heavy
 def test_every_selection_trains(data, name, leader, network):
     parts = {"selection": SELECTIONS[name](), "election": ELECTIONS[leader](), "network": network}
     experiment = helpers.experiment(battery=swarm.Finite(), **parts)

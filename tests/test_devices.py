@@ -38,6 +38,7 @@ def on_two_hosts(folder, *arguments, code=0):
     return folder / "0" / "out"
 
 
+@pytest.mark.heavy
 def test_a_run_on_eight_devices_agrees_with_one(tmp_path):
     process = start("train", *FLAGS, "--workdir", tmp_path / "eight", devices=8)
     jswarm.train("quickstart", SETTINGS, tmp_path / "one")

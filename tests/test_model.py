@@ -58,6 +58,7 @@ def test_files_are_named_by_their_folders_classes_without_the_data(tmp_path, cap
     assert execute(["predict", str(tmp_path), *files]) == 2
 
 
+@pytest.mark.heavy
 def test_a_run_starts_from_anothers_weights_and_then_claims_no_epsilon(run, tmp_path):
     settings = helpers.QUICK | {
         "start.path": str(run.folder),

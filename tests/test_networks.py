@@ -46,6 +46,7 @@ def test_an_image_too_small_for_the_pools_is_refused():
 @pytest.mark.parametrize(
     ("steps", "batch", "kernel"), [(1, 1, (3, 3)), (4, 3, (3, 3)), (2, 5, (5, 1))]
 )
+@pytest.mark.heavy
 def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
     x = jax.random.normal(helpers.key(2), (2, steps, 6, 9, batch, 7))
     kernels = jax.random.normal(helpers.key(3), (2, *kernel, 7, 8))

@@ -118,3 +118,10 @@ def test_the_fast_path_agrees_with_plain_autodiff(neuron, given_steps, steps, po
     expected, actual = (helpers.with_gradients(f, neuron, currents) for f in (plain, fast))
     assert 0.05 < expected[0].mean() < 0.95
     chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_spikes_that_the_loss_ignores_pass_no_gradient():
+    def loss(currents):
+        return currents.sum() + jax.lax.stop_gradient(snn.fire(snn.Lif(), currents)).sum()
+
+    assert (jax.grad(loss)(jnp.ones((3, 2))) == 1).all()

@@ -68,6 +68,7 @@ def test_a_compressions_bits_set_the_time_on_the_air(folder):
     np.testing.assert_allclose(rounds.upload_s, bits / by_round.min(), rtol=1e-5)
 
 
+@pytest.mark.heavy
 def test_a_rule_steers_each_step_and_the_leader_gets_what_was_sent():
     data = helpers.dealt([8])
     plain = federated.Training(0.1, 8, 2, federated.Sgd())

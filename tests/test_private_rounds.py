@@ -85,6 +85,7 @@ def test_noise_is_independent_across_clients_steps_and_rounds(clients, epochs, r
     assert_allclose(moved.std(), 0.1 * np.sqrt(epochs * rounds / clients), 0.02)
 
 
+@pytest.mark.heavy
 def test_with_everyone_sampled_and_nothing_clipped_or_noised_it_is_plain_training(data):
     network = jswarm.replace(helpers.SMALL_CONV, {"norm": "group", "dropout": 0})
     parts = {"network": network, "training": federated.Training(1.0, 64, 1, federated.Sgd())}
@@ -127,6 +128,7 @@ def test_an_audit_stays_below_the_claim_and_catches_a_tenth_of_the_noise():
     assert 0 < audited_epsilon(noise_scale=1) < 1 < audited_epsilon(noise_scale=0.1)
 
 
+@pytest.mark.heavy
 def test_a_client_stops_at_its_cap_and_unaccepted_training_counts(data):
     data = with_public_split(data)
     parts = {"selection": federated.RateChange(count=1, candidates=2)}
@@ -282,6 +284,7 @@ def test_a_run_ends_when_every_budget_is_used(tmp_path):
     assert 4.95 < summary["epsilon"] <= 5
 
 
+@pytest.mark.heavy
 def test_raw_rates_leave_no_epsilon_for_the_model(tmp_path, capsys):
     settings = PRIVATE | {"aggregation.name": "rate_weighted", "rates.source": "raw"}
     assert execute(["train", *helpers.flags(settings), f"--workdir={tmp_path}"]) == 0
@@ -292,6 +295,7 @@ def test_raw_rates_leave_no_epsilon_for_the_model(tmp_path, capsys):
     assert pd.read_csv(tmp_path / "rounds.csv")["epsilon"].isna().all()
 
 
+@pytest.mark.heavy
 def test_a_paired_run_shares_the_world_and_fills_the_report(tmp_path):
     settings = PRIVATE | {"selection.name": "rate_change", "selection.count": 2, "paired": True}
     settings |= {"partition.name": "dirichlet"}

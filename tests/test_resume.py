@@ -155,6 +155,7 @@ def test_data_is_known_by_its_contents_and_not_its_place(tmp_path):
         assert train(tmp_path / "run", rounds=rounds, **settings).summary["rounds"] == rounds
 
 
+@pytest.mark.heavy
 def test_a_users_component_is_known_by_its_source(tmp_path):
     source = """
 import jswarm
@@ -177,6 +178,7 @@ class Last(jswarm.swarm.Election):
     assert (tmp_path / "run" / "rounds.csv").read_text().splitlines()[1].split(",")[4] == "6"
 
 
+@pytest.mark.heavy
 def test_memory_does_not_grow_with_the_rounds(tmp_path, monkeypatch):
     monkeypatch.setattr(batch, "_RUNNING_PER_SAVING", 0)
     held = {}

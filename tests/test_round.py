@@ -91,6 +91,7 @@ def test_skipping_training_keeps_the_same_books(data):
         chex.assert_trees_all_close(getattr(trained, part), getattr(skipped, part), rtol=1e-6)
 
 
+@pytest.mark.heavy
 def test_run_is_step_repeated_and_seeds_can_be_vmapped(data):
     experiment, seeds = helpers.experiment(), jnp.array([1, 2])
 
@@ -267,6 +268,7 @@ def test_a_program_that_turns_on_float64_can_still_scan_the_round(settings):
         assert jswarm.run.eval_shape(experiment, data, state, rounds=2)[0] == state
 
 
+@pytest.mark.heavy
 def test_rounds_that_are_not_due_are_not_scored_even_under_vmap(data):
     calls = []
 

@@ -97,6 +97,7 @@ def brute_force(roster, tolerance, sizes, fewest_classes=False):
 
 
 @pytest.mark.parametrize(("fewest_classes", "swarms"), [(False, 400), (True, 80)])
+@pytest.mark.heavy
 def test_both_exact_solvers_agree_with_brute_force(fewest_classes, swarms):
     pose, table = jax.jit(Problem.pose), jax.jit(exhaustive.solve, static_argnums=1)
     fallbacks = unreachable = 0

@@ -170,6 +170,7 @@ def test_the_papers_network_has_its_parameter_count():
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == 145_955
 
 
+@pytest.mark.heavy
 def test_a_private_speech_preset_runs(corpus, tmp_path):
     settings = {"data.path": str(corpus), "rounds": 1, "uavs": 3}
     summary = jswarm.train("private_speech", settings, tmp_path / "run").summary

@@ -53,6 +53,7 @@ def test_a_point_is_what_train_gives(swept, tmp_path):
     assert not (point / "report.html").exists()
 
 
+@pytest.mark.heavy
 def test_vmapped_points_compile_once_and_agree_with_points_run_alone(tmp_path):
     settings = helpers.QUICK | {"rounds": 2, "partition.name": "dirichlet", "evaluation.every": 2}
     settings |= {"privacy.name": "dp_sgd", "training.optimizer.name": "sgd"}
@@ -99,6 +100,7 @@ def test_points_at_different_rounds_share_a_batch_and_end_as_if_unbroken(tmp_pat
     assert helpers.sweep_tables(tmp_path / "parts") == helpers.sweep_tables(tmp_path / "whole")
 
 
+@pytest.mark.heavy
 def test_a_failing_point_is_recorded_harms_no_other_and_is_tried_again(tmp_path, monkeypatch):
     settings = SKIP | {"selection.name": "tests.components:Fussy"}
     command = ["sweep", *helpers.flags(settings), "--over=selection.level=0,2,1"]

@@ -1,10 +1,12 @@
 """Runs a neuron over time: plainly, and by a faster route built from the same step."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 from jswarm.core.trees import PyTree
 from jswarm.snn.neurons import Neuron
@@ -82,11 +84,13 @@ def _spread_windows(_: None, cotangent: jax.Array) -> tuple[jax.Array]:
 _average_windows.defvjp(lambda x: (_average_windows(x), None), _spread_windows)
 
 
-def _unroll(neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool) -> list[jax.Array]:
+def _unroll(
+    neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool, keep_states: bool = True
+) -> list[jax.Array]:
     state, outputs = _at_rest(neuron, currents[0]), []
     for t in range(steps):
         state, spikes = neuron.step(state, currents[t % len(currents)])
-        if len(currents) > 1:  # Else each step's kernel would read all earlier currents again.
+        if keep_states and len(currents) > 1:  # Else each step would read all earlier currents.
             state = lax.optimization_barrier(state)
         outputs.append(_average_windows(spikes) if pool else spikes)
     return outputs
@@ -102,23 +106,34 @@ def _fire_unrolled(neuron: Neuron, currents: jax.Array, steps: int, pool: bool) 
     return _stack(_unroll(neuron, list(currents), steps, pool))
 
 
-def _forward(
-    neuron: Neuron, currents: jax.Array, steps: int, pool: bool
-) -> tuple[jax.Array, tuple[Neuron, jax.Array]]:
-    return _fire_unrolled(neuron, currents, steps, pool), (neuron, currents)
+def _forward(neuron: PyTree, currents: Any, steps: int, pool: bool) -> tuple[jax.Array, PyTree]:
+    learns = any(leaf.perturbed for leaf in jax.tree.leaves(neuron))
+    neuron, currents = jax.tree.map(lambda leaf: leaf.value, (neuron, currents))
+    saved = neuron, currents, neuron if learns else None
+    return _fire_unrolled(neuron, currents, steps, pool), saved
 
 
 def _backward(
-    steps: int, pool: bool, saved: tuple[Neuron, jax.Array], cotangent: jax.Array
-) -> tuple[Neuron, jax.Array]:
-    # Recomputing the voltages is cheaper than reading them back from memory.
-    neuron, currents = saved
-    _, pull = jax.vjp(functools.partial(_unroll, steps=steps, pool=pool), neuron, list(currents))
-    d_neuron, d_currents = pull(list(lax.optimization_barrier(cotangent)))
-    return d_neuron, _stack(d_currents)
+    steps: int, pool: bool, saved: PyTree, cotangent: Any
+) -> tuple[Neuron | None, jax.Array | None]:
+    if isinstance(cotangent, SymbolicZero):
+        return None, None
+    # Recomputing a held current's voltages is cheaper than reading them back from memory.
+    neuron, currents, learning = saved
+    _, pull = jax.vjp(lambda x: _unroll(neuron, x, steps, pool), list(currents))
+    d_currents = _stack(*pull(list(lax.optimization_barrier(cotangent))))
+    if learning is None:
+        return None, d_currents
+
+    # A pass of its own, with a copy of each setting for each neuron, fuses into one loop.
+    learning, currents, cotangent = lax.optimization_barrier((learning, currents, cotangent))
+    copies = jax.tree.map(lambda x: jnp.broadcast_to(x, currents.shape[1:]), learning)
+    _, pull = jax.vjp(lambda x: _unroll(x, list(currents), steps, pool, keep_states=False), copies)
+    each = jax.tree.map(lax.optimization_barrier, *pull(list(cotangent)))
+    return jax.tree.map(jnp.sum, each), d_currents
 
 
-_fire_unrolled.defvjp(_forward, _backward)
+_fire_unrolled.defvjp(_forward, _backward, symbolic_zeros=True)
 
 
 def _fire_and_pool(neuron: Neuron, currents: jax.Array, steps: int) -> jax.Array:
