@@ -165,3 +165,13 @@ def test_frames_are_summed_into_steps():
     layer = variables["params"]["dense1"]
     summed = np.add.reduceat(np.asarray(series), [0, 3, 6], axis=1).swapaxes(0, 1)
     assert_allclose(outputs, summed @ layer["kernel"] + layer["bias"], atol=1e-5)
+
+
+def test_context_and_a_centred_readout_are_what_their_formula_gives():
+    network = snn.Mlp((), frames_per_step=2, context=3, readout="centred")
+    x, classifier = np.random.default_rng(0).normal(size=(5, 8, 2)), snn.Classifier(network, 3)
+    model = classifier.init(helpers.key(), x)
+    steps = np.pad(x[:, ::2] + x[:, 1::2], [(0, 0), (2, 0), (0, 0)])
+    seen = np.stack([steps[:, [t + 2, t + 1, t]].reshape(5, 6) for t in range(4)])
+    expected = (seen - seen.mean(-1, keepdims=True)) @ model["params"]["dense1"]["kernel"]
+    assert_allclose(classifier.apply(model, x), expected, atol=1e-5)

@@ -73,7 +73,7 @@ def test_pereira_runs_under_both_rate_rules_with_and_without_privacy(tmp_path):
 @needs_speech
 def test_private_speech_learns(tmp_path):
     summary = jswarm.train("private_speech", SPEECH, tmp_path).summary
-    assert summary["test_accuracy"] >= 0.35
+    assert summary["test_accuracy"] >= 0.5
     assert summary["epsilon"] <= 5
 
 

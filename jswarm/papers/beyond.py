@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, spread
 
+_UNEVEN = "private_speech, Dirichlet"
 
-def _accuracy(name: str, runs: Runs, x: str = "round") -> Plot:
+
+def _accuracy(name: str, runs: Runs) -> Plot:
     lines = {preset: tables.curve("test_accuracy") for preset, tables in runs.items()}
-    return Plot(name, "Accuracy by round", x, "test_accuracy", lines)
+    return Plot(name, "Accuracy by round", "round", "test_accuracy", lines)
 
 
 def _lasting(runs: Runs) -> Iterator[Claim | Plot]:
@@ -23,7 +25,11 @@ def _lasting(runs: Runs) -> Iterator[Claim | Plot]:
 
 
 def _private(runs: Runs) -> Iterator[Claim | Plot]:
-    for preset, target in {"pereira": "", "private_speech": "Target: 50%"}.items():
+    for preset, target in {
+        "pereira": "",
+        "private_speech": "Target: 50%",
+        _UNEVEN: "Target: 50%",
+    }.items():
         yield Claim(f"Accuracy of {preset}", target, spread(runs[preset].last("test_accuracy")))
         yield Claim("Its highest epsilon", "5", f"{runs[preset].last('epsilon').max():.3f}")
     yield _accuracy("private_speech", runs)
@@ -42,7 +48,9 @@ STUDIES = {
     ),
     "private_speech": Study(
         "private_speech beside Pereira et al., at an epsilon of 5",
-        _beside("pereira", "private_speech"),
+        # On the paper's shards, as well as on the even ones for which it was tuned.
+        _beside("pereira", "private_speech")
+        | {_UNEVEN: Method("private_speech", {"partition.name": "dirichlet"}, 5)},
         _private,
         {"rounds": 2, "partition.examples_per_uav": 48},
     ),

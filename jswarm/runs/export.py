@@ -38,7 +38,7 @@ def write_nir(model: "Model", path: Path) -> None:
     metadata = {"dt": STEP_S, "steps": network.steps, "class_names": "\n".join(model.class_names)}
     metadata |= {f"input_{key}": value for key, value in schema.describe(model.transform).items()}
     if isinstance(network, Mlp):
-        metadata["frames_per_step"] = network.frames_per_step
+        metadata |= {"frames_per_step": network.frames_per_step, "context": network.context}
     content = io.BytesIO()
     nir.write(content, nir.NIRGraph(graph.nodes, graph.edges(), metadata=metadata))
     with atomic_write(path) as file:
@@ -80,7 +80,10 @@ def _add_mlp(graph: _Graph, model: "Model") -> None:
     graph.add("input", nir.Input(np.array(model.variables["params"]["dense1"]["kernel"].shape[:1])))
     for i in range(1, len(network.hidden) + 2):
         layer = model.variables["params"][f"dense{i}"]
-        graph.add(f"dense{i}", nir.Affine(layer["kernel"].T, layer["bias"]))
+        if "bias" in layer:
+            graph.add(f"dense{i}", nir.Affine(layer["kernel"].T, layer["bias"]))
+        else:  # A centred readout.
+            graph.add(f"dense{i}", nir.Linear((layer["kernel"] - layer["kernel"].mean(0)).T))
         if i <= len(network.hidden) or network.readout == "spikes":
             graph.add_neurons(f"layer{i}", layer["bias"].shape)
 

@@ -54,11 +54,13 @@ class Dense(nn.Module):
     takes_spikes: bool = False
     bias: bool = False
     gain: float = 1.0  # scales the initial weights
+    centred: bool = False  # each output's weights add up to zero
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         fan_in = x.shape[-1]
         kernel = self.param("kernel", _uniform(fan_in, self.gain), (fan_in, self.features))
+        kernel = kernel - kernel.mean(0) if self.centred else kernel
         _report_synapses(self, x, kernel, self.takes_spikes)
         # One matrix product over all steps and examples.
         y = in_precision(jnp.matmul, x.reshape(-1, fan_in), kernel).reshape(*x.shape[:-1], -1)

@@ -91,8 +91,13 @@ class Mlp(Network):
     hidden: Widths = field((200, 200), "Width of each hidden layer", low=1, high=65536)
     steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
     frames_per_step: int = field(1, "Frames of a time series summed into a step", low=1, high=10000)
+    context: int = field(1, "Steps of it that the first layer sees at once", low=1, high=1000)
     takes_spikes: bool = field(False, "The input is spikes, so the first layer only accumulates")
-    readout: str = field("spikes", "Whether the last layer fires", options=("spikes", "linear"))
+    readout: str = field(
+        "spikes",
+        "Whether the last layer fires. A centred one is linear, and blind to its inputs' mean",
+        options=("spikes", "linear", "centred"),
+    )
     gain: float = field(1.0, "Scales the initial weights", above=0, high=1000)
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
 
@@ -109,9 +114,14 @@ class Mlp(Network):
         if len(x) > 1 and self.frames_per_step > 1:
             x = jnp.pad(x, [(0, -len(x) % self.frames_per_step), (0, 0), (0, 0)])
             x = x.reshape(-1, self.frames_per_step, *x.shape[1:]).sum(1)
+        if len(x) > 1 and self.context > 1:
+            delayed = (jnp.pad(x, [(i, 0), (0, 0), (0, 0)])[: len(x)] for i in range(self.context))
+            x = jnp.concatenate(list(delayed), -1)
         for i, width in enumerate((*self.hidden, classes), 1):
             spikes = spiking if i > 1 else self.takes_spikes
-            x = Dense(width, spikes, bias=True, gain=self.gain, name=f"dense{i}")(x)
+            # What all examples share would use up most of a clipped gradient's norm.
+            centred = i > len(self.hidden) and self.readout == "centred"
+            x = Dense(width, spikes, not centred, self.gain, centred, name=f"dense{i}")(x)
             if i <= len(self.hidden) or (spiking and self.readout == "spikes"):
                 x = Neurons(self.neuron, self.steps, name=f"layer{i}")(x)
         return x
