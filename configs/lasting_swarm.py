@@ -1,8 +1,9 @@
-"""The swarm of `mrad`, with its data, rounds and selection rule, learning by SCAFFOLD.
+"""The swarm of `mrad`, with its data, rounds and selection rule, and momentum at the leader.
 
     jswarm train --config=lasting_swarm
 
-Its settings were chosen on a validation split, and on other seeds than those of the results.
+Each round draws exactly the power and energy that it does in `mrad`. The settings were chosen on a
+validation split, and on other seeds than those of the results.
 """
 
 from ml_collections import ConfigDict
@@ -14,8 +15,9 @@ def get_config() -> ConfigDict:
     return jswarm.configure(
         "mrad",
         {
-            "training.rule.name": "scaffold",
-            "training.learning_rate": 0.06,
+            "server.name": "fedavgm",
+            "server.momentum": 0.7,
+            "training.learning_rate": 0.08,
             "training.schedule.name": "cosine",
         },
     )

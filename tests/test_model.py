@@ -103,8 +103,8 @@ def by_the_specification(graph, inputs):
         for name in order[1:]:
             node, v = graph.nodes[name], voltages.get(name, 0)
             x = sum(outputs.get(source, 0) for source in sources[name])
-            if isinstance(node, nir.Affine):
-                x = x @ node.weight.T + node.bias
+            if isinstance(node, nir.Affine | nir.Linear):
+                x = x @ node.weight.T + getattr(node, "bias", 0)
             elif isinstance(node, nir.Scale):
                 x = x * node.scale
             elif isinstance(node, nir.Threshold):
@@ -132,6 +132,16 @@ def test_an_export_means_the_same_spikes(tmp_path, neuron):
     )
     assert 0.05 < np.mean(spikes) < 0.95
     np.testing.assert_array_equal(spikes, model.outputs(inputs))
+
+
+def test_an_export_holds_a_learnt_decay_and_a_centred_readout(tmp_path):
+    model = untrained(snn.Mlp((11,), readout="centred", neuron=snn.Plif(0.5, 0.3)), (9, 5))
+    model.variables["params"]["layer1"]["w"] += 1
+    model.export_nir(tmp_path / "model.nir")
+    inputs, graph = np.random.default_rng(1).random((6, 9, 5)), nir.read(tmp_path / "model.nir")
+    outputs = list(by_the_specification(graph, model.transform(inputs).swapaxes(0, 1)))
+    assert np.std(outputs) > 0.01
+    np.testing.assert_allclose(outputs, model.outputs(inputs), atol=1e-5)
 
 
 def test_the_command_exports_and_what_nir_cannot_hold_is_refused(run, tmp_path):

@@ -4,6 +4,11 @@ from collections.abc import Iterator
 
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, spread
 
+_SCAFFOLD = {
+    "server.name": "none",
+    "training.rule.name": "scaffold",
+    "training.learning_rate": 0.06,
+}
 _UNEVEN = "private_speech, Dirichlet"
 
 
@@ -13,8 +18,10 @@ def _accuracy(name: str, runs: Runs) -> Plot:
 
 
 def _lasting(runs: Runs) -> Iterator[Claim | Plot]:
-    for preset, target in {"mrad": "About 83%", "lasting_swarm": "Target: 90%"}.items():
-        tables, bound = runs[preset], "Target: no more" * (preset != "mrad")
+    for preset, tables in runs.items():
+        target, bound = (
+            ("About 83%", "") if preset == "mrad" else ("Target: 90%", "Target: no more")
+        )
         yield Claim(f"Accuracy of {preset}", target, spread(tables.last("test_accuracy")))
         power = spread(tables.mean("selected_power_w"), "{:,.0f}")
         yield Claim("Power of its chosen UAVs, mean over rounds", bound, f"{power} W")
@@ -42,7 +49,7 @@ def _beside(*presets: str) -> dict[str, Method]:
 STUDIES = {
     "lasting_swarm": Study(
         "lasting_swarm beside Mrad et al., at mu 0.7",
-        _beside("mrad", "lasting_swarm"),
+        _beside("mrad", "lasting_swarm") | {"SCAFFOLD": Method("lasting_swarm", _SCAFFOLD, 5)},
         _lasting,
         {"rounds": 5},
     ),

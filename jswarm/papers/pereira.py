@@ -37,7 +37,7 @@ def _weight_noise(runs: Runs) -> Iterator[Claim | Plot]:
         traces = jax.device_get(jax.vmap(functools.partial(trace, duration_s=1.0))(keys))
         paper = "Varies with the noise" if deviation else f"{snn.lif_rate_hz(_WEIGHT):.1f} Hz"
         rate_hz = spread(pd.Series(traces.spikes.sum(1)), "{:.1f}")
-        yield Claim(f"Rate over a second, at a deviation of {deviation:g}", paper, f"{rate_hz} Hz")
+        yield Claim(f"Whole spikes in a second, at a deviation of {deviation:g}", paper, rate_hz)
         index = pd.MultiIndex.from_product([1e3 * traces.time_s[0, :1000], [0]])
         label = f"Deviation {deviation:g}"
         voltages[label] = pd.Series(np.maximum(traces.voltage, traces.spikes)[0, :1000], index)

@@ -29,7 +29,9 @@ def write_nir(model: "Model", path: Path) -> None:
     """Inputs are normalised, and flat; or for a convolution, with their channels first."""
     network: Any = model.classifier.network
     if type(network) not in (Mlp, ConvNet) or type(network.neuron) not in (Lif, Plif, Leaky):
-        raise InputError("NIR export takes the networks mlp and conv, with lif, plif or leaky.")
+        raise InputError(
+            "NIR export takes the networks mlp and conv, with plif, lif or leaky neurons."
+        )
     if getattr(network, "norm", None) == "group":
         raise InputError("NIR has no GroupNorm, which cannot be folded into the weights.")
     graph = _Graph(network.neuron, model.variables["params"])
