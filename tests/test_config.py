@@ -131,3 +131,12 @@ def test_a_bad_config_file_is_explained(tmp_path, source, message):
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(jswarm.InputError, match=message):
         Plan.resolve(tmp_path / "mine.py")
+
+
+def test_a_run_is_not_extended_past_its_schedule_unless_that_is_asked_for(tmp_path):
+    longer = {"rounds": 50, "training.schedule.name": "cosine"}
+    with pytest.raises(jswarm.InputError, match="set planned_rounds=5"):
+        Plan.resolve("quickstart", longer).resumed(5, 5, tmp_path)
+    for change in ({"planned_rounds": 5}, {"training.schedule.name": "exponential"}):
+        plan = Plan.resolve("quickstart", longer | change).resumed(5, 5, tmp_path)
+        assert plan.experiment.planned_rounds == 5

@@ -1,6 +1,6 @@
 """Schedules of the local learning rate, which holds through each round."""
 
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,9 @@ from jswarm.core.fields import field
 
 
 class Annealing(Protocol):
+    spans_the_run: ClassVar[bool] = True
+    """False if it ignores `planned_rounds`, so that a run can be extended freely."""
+
     def factor(self, rounds_done: jax.Array, planned_rounds: int | None) -> jax.Array:
         """What the learning rate is multiplied by."""
 
@@ -18,6 +21,8 @@ class Annealing(Protocol):
 @component
 class Constant(Annealing):
     """The same rate throughout."""
+
+    spans_the_run: ClassVar[bool] = False
 
     def factor(self, rounds_done: jax.Array, planned_rounds: int | None) -> jax.Array:
         return jnp.ones(())
@@ -45,6 +50,8 @@ class Exponential(Annealing):
 
     decay: float = field(0.98, "The share kept", above=0, high=1)
     every: int = field(1, "Rounds between cuts", low=1, high=10**6)
+
+    spans_the_run: ClassVar[bool] = False
 
     def factor(self, rounds_done: jax.Array, planned_rounds: int | None) -> jax.Array:
         return jnp.power(self.decay, rounds_done // self.every * 1.0)

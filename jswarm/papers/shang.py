@@ -34,9 +34,10 @@ _DATA = {
 }
 
 
-def flights(leader: str, channel: str = "log_distance") -> Method:
+def _flights(leader: str, channel: str = "log_distance", radio: str = "dedicated") -> Method:
     """The books of many swarms. Who leads changes no weight, so these need no training."""
-    return Method("shang", _LEADERS[leader] | {"channel.name": channel, "training.skip": True}, 200)
+    settings = {"channel.name": channel, "radio.name": radio, "training.skip": True}
+    return Method("shang", _LEADERS[leader] | settings, 200)
 
 
 def _elections(runs: Runs) -> Iterator[Claim | Plot]:
@@ -50,6 +51,8 @@ def _elections(runs: Runs) -> Iterator[Claim | Plot]:
             yield Claim(f"Time of all rounds under {words}: {leader}", paper, ours)
         lines = {leader: runs[leader, channel].curve("time_s") for leader in _LEADERS}
         yield Plot(f"elections_{channel}", f"Under {words}", "round", "time_s", lines)
+    ours = f"{spread(runs['Shared'].last('time_s'), '{:,.0f}')} s"
+    yield Claim("Minimax under the paper's path loss, with its 20 MHz shared", "", ours)
 
 
 def _learning(printed: _Printed, runs: Runs) -> Iterator[Claim | Plot]:
@@ -75,10 +78,11 @@ STUDIES = {
     "elections": Study(
         "What electing a leader saves",
         {
-            (leader, channel): flights(leader, channel)
+            (leader, channel): _flights(leader, channel)
             for channel in _CHANNELS
             for leader in _LEADERS
-        },
+        }
+        | {"Shared": _flights("Minimax", radio="shared_to_finish")},
         _elections,
         _QUICK,
     ),
@@ -86,7 +90,7 @@ STUDIES = {
         data: Study(
             f"A spiking network and its twin on {title}",
             {name: Method(preset, {"data.name": data}, 2) for name, preset in _PRESETS.items()}
-            | {leader: flights(leader) for leader in _LEADERS},
+            | {leader: _flights(leader) for leader in _LEADERS},
             functools.partial(_learning, _DATA[data]),
             _QUICK,
         )

@@ -73,6 +73,13 @@ class Plan(NamedTuple):
                 "Ask for at least as many, or choose another --workdir."
             )
         plan = self.with_horizon(planned_rounds or rounds)
+        implied = self.experiment.planned_rounds is None and planned_rounds not in (None, rounds)
+        if implied and self.experiment.training.schedule.spans_the_run:
+            raise InputError(
+                f"rounds is {rounds}, but the schedule in {folder} spans {planned_rounds}. "
+                "Choose another --workdir; or to go on there, name it and set "
+                f"planned_rounds={planned_rounds}."
+            )
         if planned_rounds not in (None, plan.experiment.planned_rounds):
             raise InputError(f"planned_rounds was {planned_rounds} in {folder}.")
         return plan
