@@ -48,7 +48,7 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
     if not experiment.deadline.max_age:
         return state
     one = Cohort(jnp.zeros(1, int), jnp.ones(1, bool))
-    work = jax.eval_shape(clients.train, experiment, data, state, one)
+    work = jax.eval_shape(clients.train, fit_to_device(experiment, data), data, state, one)
     return state._replace(backlog=Jobs.none(work, uavs))
 
 
