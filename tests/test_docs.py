@@ -13,6 +13,7 @@ from tests import helpers
 
 MODULES = [module.name for module in pkgutil.walk_packages(jswarm.__path__, "jswarm.")]
 PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md"))]
+PAGES += sorted((helpers.ROOT / "results").rglob("*.md"))
 
 
 def test_docstrings():
