@@ -31,10 +31,10 @@ class NoFaults(Faults):
 
 
 @component
-class _OfSome(NoFaults):
+class _OfSome(Faults):
     share: float = field(0.2, "Of the swarm that is faulty, for the whole run", low=0, high=1)
 
-    def faulty(self, key: jax.Array, uavs: int) -> jax.Array:  # type: ignore[override]
+    def faulty(self, key: jax.Array, uavs: int) -> jax.Array:
         return jax.random.permutation(key, uavs) < jnp.round(self.share * uavs)
 
 
