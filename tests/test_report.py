@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 import jswarm
+from jswarm.report.flight_map import flight_map
 from jswarm.report.page import write_report
+from jswarm.report.reading import read_run
 from jswarm.report.wording import quantity
 from tests import helpers
 
@@ -25,6 +27,17 @@ def test_the_page_shows_the_run_and_needs_nothing_else(folder):
     assert leaders == [str(leader) for leader in rounds["leader"]]
     assert page.count('<path class="link"') == 3 * 3
     assert not re.findall(r'(?:src|href)="(?!#|data:)', page)
+
+
+@pytest.mark.parametrize("name", ["station", "ground_station"])
+def test_the_map_shows_a_station_that_leads(folder, name):
+    run = read_run(folder)
+    election = jswarm.configure("quickstart", {"election.name": name}).election.to_dict()
+    layout = flight_map(
+        run._replace(config=run.config | {"election": election}, uavs=run.uavs.assign(leader=0))
+    )
+    assert layout["station"] == {"x": layout["size"] / 2, "y": layout["size"] / 2}
+    assert "the station leads" in layout["frames"][0]["caption"]
 
 
 def test_a_users_text_stays_text(folder):

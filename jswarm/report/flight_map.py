@@ -17,7 +17,7 @@ MAX_MARKS = 6000
 def flight_map(run: Tables) -> dict[str, Any]:
     """What the page's template needs. Large runs are thinned, but never by a round's leader."""
     election, rows = run.config["election"], run.uavs
-    station = (election["x_m"], election["y_m"]) if election["name"] == "station" else None
+    station = (election["x_m"], election["y_m"]) if {"x_m", "y_m"} <= election.keys() else None
     half_m = 1.08 * max(rows[["x_m", "y_m"]].abs().max().max(), *np.abs(station or (0,)), 1)
 
     def pixels(metres: Any) -> Any:
