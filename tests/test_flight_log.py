@@ -35,6 +35,14 @@ def test_uavs_follow_their_tracks_and_then_turn_back_or_hover(tmp_path):
     assert not ended.speed_mps.any()
 
 
+def test_a_logged_climb_costs_its_weight_times_its_rate_and_the_way_back_down_nothing(tmp_path):
+    model = log(tmp_path, "t,uav,x,y,z\n0,a,0,0,0\n100,a,400,0,300\n0,b,0,0,9\n100,b,400,0,9\n")
+    airframe = swarm.Airframe(weight_n=20.0)
+    level_w = airframe.power_w(4.0)
+    assert_allclose(airframe.flying_w(after(model, [50, 50])), [level_w + 20 * 3, level_w], 1e-4)
+    assert_allclose(airframe.flying_w(after(model, [150, 150])), [level_w, level_w], 1e-4)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -1,6 +1,7 @@
 """Arithmetic on pytrees of arrays."""
 
 import functools
+import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -44,6 +45,15 @@ def count_bytes(tree: PyTree) -> int:
     """The size of a tree of arrays, or of their shapes."""
     arrays = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "shape")]
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in arrays)
+
+
+def digest(tree: PyTree) -> str:
+    """A hash of the arrays' shapes and contents, on the host."""
+    total = hashlib.sha256()
+    for array in jax.tree.leaves(tree):
+        total.update(str(np.shape(array)).encode())
+        total.update(np.ascontiguousarray(array).data)
+    return total.hexdigest()
 
 
 def zeros_like(shapes: T, *leading: int) -> T:

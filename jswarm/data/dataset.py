@@ -1,12 +1,12 @@
 """A data set as a round sees it: compact arrays, and who holds which examples."""
 
-import hashlib
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Names
@@ -72,11 +72,7 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the contents, wherever and however they were stored."""
-        digest = hashlib.sha256()
-        for array in jax.tree.leaves((self.train, self.validation, self.test)):
-            digest.update(str(array.shape).encode())
-            digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()
+        return trees.digest((self.train, self.validation, self.test))
 
 
 class Source(Protocol):

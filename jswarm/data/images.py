@@ -18,19 +18,8 @@ from jswarm.data.dataset import Dataset, Normalize
 from jswarm.data.folders import list_examples
 from jswarm.data.splitting import OwnData, check_size
 
-SUFFIXES = {
-    ".bmp",
-    ".gif",
-    ".jfif",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-}
+SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
+SUFFIXES |= {".tif", ".tiff", ".webp"}
 PIXELS = Normalize(127.5, 63.75)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")

@@ -70,15 +70,15 @@ def _telling(runs: pd.DataFrame, keys: list[str]) -> list[str]:
 
     kept: list[str] = []
     for key in sorted(keys, key=lambda key: not key.endswith(".name")):
-        if methods([*kept, key]) > methods(kept) or key in _drawn(runs, kept, key):
+        if methods([*kept, key]) > methods(kept) or _is_drawn(runs, kept, key):
             kept.append(key)
     return kept
 
 
-def _drawn(runs: pd.DataFrame, kept: list[str], key: str) -> list[str]:
+def _is_drawn(runs: pd.DataFrame, kept: list[str], key: str) -> bool:
     """A number that changes along with another number was zipped or drawn, and is worth showing."""
     numbers = [name for name in kept if runs[name].dtype.kind == "f" and runs[name].notna().all()]
-    return [key] if numbers and runs[key].dtype.kind == "f" else []
+    return bool(numbers) and runs[key].dtype.kind == "f"
 
 
 def _means(groups: Any) -> pd.DataFrame:

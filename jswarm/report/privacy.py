@@ -12,8 +12,7 @@ from jswarm import snn
 from jswarm.report import statistics
 from jswarm.report.figures import by_round, chart, marker
 from jswarm.report.reading import Tables
-
-_WEIGHT, _DEVIATIONS = 1.05, (0.0, 0.3, 1.0)
+from jswarm.snn.weight_noise import DEVIATIONS, WEIGHT
 
 
 def section(run: Tables, twin: Tables | None) -> dict[str, Any]:
@@ -39,10 +38,7 @@ def _accuracy_lost(run: Tables, twin: Tables) -> str:
 
 
 def _overall(run: Tables, twin: Tables, rounds: pd.DataFrame) -> dict[str, str]:
-    ours, theirs = statistics.pair_up(run.uavs, twin.uavs)
-    layers = ours.filter(like="firing_rate_").columns
-    network = statistics.rate_rmse(ours["firing_rate"], theirs["firing_rate"])
-    by_layer = np.mean([statistics.rate_rmse(ours[name], theirs[name]) for name in layers])
+    network, by_layer = statistics.overall_rmse(run.uavs, twin.uavs)
     tau = rounds["kendall_tau"]
     return {
         "RMSE of clients' network rates": f"{network:.4f}",
@@ -102,8 +98,8 @@ def distortion(rounds: pd.DataFrame, errors: Axes, tau: Axes, moves: Axes) -> No
 
 @chart(columns=2)
 def weight_noise(voltages: Axes, weights: Axes) -> None:
-    for deviation in _DEVIATIONS:
-        trace = jax.device_get(snn.weight_noise_trace(jax.random.key(0), _WEIGHT, deviation, 0.1))
+    for deviation in DEVIATIONS:
+        trace = jax.device_get(snn.weight_noise_trace(jax.random.key(0), WEIGHT, deviation, 0.1))
         time_ms, order = 1e3 * trace.time_s, 3 - deviation
         voltages.plot(time_ms, np.maximum(trace.voltage, trace.spikes), linewidth=1, zorder=order)
         label = f"Deviation {deviation:g}: {trace.spikes.sum():.0f} spikes"
@@ -111,5 +107,5 @@ def weight_noise(voltages: Axes, weights: Axes) -> None:
     voltages.axhline(1, color="#667", linestyle=":")
     voltages.set(xlabel="Milliseconds", ylabel="Voltage")
     weights.set(xlabel="Milliseconds", ylabel="Weight")
-    title = f"Without noise: {snn.lif_rate_hz(_WEIGHT):.1f} Hz"
+    title = f"Without noise: {snn.lif_rate_hz(WEIGHT):.1f} Hz"
     weights.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5))

@@ -32,6 +32,13 @@ def pair_up(private: pd.DataFrame, reference: pd.DataFrame) -> tuple[pd.DataFram
     return a.loc[shared], b.loc[shared]
 
 
+def overall_rmse(private: pd.DataFrame, reference: pd.DataFrame) -> tuple[float, float]:
+    """Over all rounds and UAVs: that of the network's rate, and the mean of its layers'."""
+    ours, theirs = pair_up(private, reference)
+    layers = [rate_rmse(ours[name], theirs[name]) for name in ours.filter(like="firing_rate_")]
+    return rate_rmse(ours["firing_rate"], theirs["firing_rate"]), float(np.mean(layers))
+
+
 def compare(private: pd.DataFrame, reference: pd.DataFrame, over: str = "classes") -> pd.DataFrame:
     """A row for each round, from two `uavs.csv` tables with firing rates.
 

@@ -41,8 +41,8 @@ def outcome(summary: dict[str, Any]) -> list[str]:
     if (epsilon := summary.get("gradient_epsilon")) is not None:
         lines.append(
             "No epsilon holds for the model, since its rules read raw data or it started from "
-            "another run's weights. The "
-            f"gradients alone have epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}."
+            f"another run's weights. The gradients alone have epsilon {_rounded_up(epsilon)} at "
+            f"delta {summary['delta']:g}."
         )
     energy = quantity(summary["energy_j"], "J")
     lines.append(f"The swarm took {summary['time_s']:,.1f} simulated seconds, and drew {energy}.")

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,9 +107,8 @@ def _add_conv_net(graph: _Graph, model: "Model") -> None:
     for i in range(1, len(network.hidden) + 2):
         weight = params[f"dense{i}"]["kernel"].T
         if i == 1:  # jswarm flattens with the channels last.
-            weight = np.moveaxis(weight.reshape(-1, height, width, channels), 3, 1).reshape(
-                -1, math.prod(shape)
-            )
+            images = weight.reshape(-1, height, width, channels)
+            weight = np.moveaxis(images, 3, 1).reshape(weight.shape)
         graph.add(f"dense{i}", nir.Linear(weight))
         graph.add_neurons(f"layer{len(network.channels) + i}", weight.shape[:1])
     votes = np.eye(len(model.class_names), dtype=np.float32).repeat(network.votes, 1)

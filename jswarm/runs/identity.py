@@ -5,9 +5,7 @@ import inspect
 import json
 from typing import Any
 
-import jax
-import numpy as np
-
+from jswarm.core import trees
 from jswarm.core.keys import flatten
 from jswarm.report.reading import FREE_KEYS
 from jswarm.runs import schema
@@ -29,7 +27,7 @@ def identify(plan: Plan, fingerprint: str) -> Identity:
     identity["the data's contents"] = fingerprint
     for part in plan:
         for key, value in schema.derived(part):
-            identity[f"the contents of {key}"] = _hash_arrays(value)
+            identity[f"the contents of {key}"] = trees.digest(value)
         for cls in schema.outside_classes(part):
             identity[f"the source of {cls.__qualname__}"] = _hash(_source(cls))
     return identity
@@ -49,13 +47,6 @@ def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _hash_arrays(tree: Any) -> str:
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
-        digest.update(np.ascontiguousarray(leaf).data)
-    return digest.hexdigest()
 
 
 def _source(cls: type) -> str:

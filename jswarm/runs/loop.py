@@ -83,14 +83,8 @@ def _train(
             drive([run], Layout(mesh, dataset), _reporter(run, on_progress))
         if plan.setup.paired and plan.experiment.private:
             _log.info("Now the same without privacy.")
-            _train(
-                run.plan.without_privacy(),
-                path / TWIN_FOLDER,
-                label,
-                on_progress,
-                on_round,
-                devices,
-            )
+            twin = run.plan.without_privacy()
+            _train(twin, path / TWIN_FOLDER, label, on_progress, on_round, devices)
         if run.totals.rounds and hosts.is_writer():
             from jswarm.report.page import write_report  # Slow to import, and not needed before.
 

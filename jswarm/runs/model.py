@@ -61,9 +61,8 @@ class Model:
         apply = functools.partial(_apply, classifier.classes, classifier.network, self.transform)
         variables, starts = jax.device_put(self.variables), range(0, len(inputs), size)
         batches = (inputs.take(range(i, i + size), 0, mode="clip") for i in starts)
-        return np.concatenate([np.asarray(apply(variables, x)) for x in batches], 1)[
-            :, : len(inputs)
-        ]
+        outputs = np.concatenate([np.asarray(apply(variables, x)) for x in batches], 1)
+        return outputs[:, : len(inputs)]
 
     def predict(self, inputs: ArrayLike) -> np.ndarray:
         """Each example's class, as an index into `class_names`."""
@@ -75,9 +74,8 @@ class Model:
         if len(shape) == 3 and shape[2] in (1, 3):
             inputs = read_images(paths, shape)
         elif shape[1:] == (BANDS,) and shape[0] % STEPS == 0:
-            inputs = audio.encode_clips(audio.read_files(Path(), paths), Path(), shape[0] // STEPS)[
-                1
-            ]
+            clips = audio.read_files(Path(), paths)
+            _, inputs = audio.encode_clips(clips, Path(), shape[0] // STEPS)
         else:
             raise InputError(f"The model takes arrays of shape {shape}, and not images or sound.")
         return [self.class_names[label] for label in self.predict(inputs)]

@@ -155,7 +155,7 @@ def _send(
         told = trees.select(faulty, experiment.faults.corrupt(stream(key, "fault"), change), change)
     sent = experiment.compression.compress(stream(key, "compression"), memory.compression, told)
     whole_bytes = trees.count_bytes(model) - trees.count_bytes(change)
-    if experiment.broadcast_bits(data) > experiment.model_bits(data):  # The rule pools memories.
+    if experiment.pooled_bits(data):  # The leader then needs each UAV's memory.
         whole_bytes += trees.count_bytes(memory.rule)
     if sent.change is not change:  # Subtracting and adding again would round.
         model = model | {"params": jax.tree.map(jnp.add, start["params"], sent.change)}

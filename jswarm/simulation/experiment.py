@@ -140,12 +140,15 @@ class Experiment:
         """The size of a model on the air: its parameters and its running statistics."""
         return 8 * count_bytes(self.model_shapes(data))
 
-    def broadcast_bits(self, data: Data) -> int:
-        """That, and whatever the local rule pools."""
+    def pooled_bits(self, data: Data) -> int:
+        """The size of whatever the local rule pools from the UAVs' memories."""
         rule, size = self.training.rule, jnp.asarray(data.partition.size)
         memory = jax.eval_shape(rule.init, self.model_shapes(data)["params"])
         pooled = jax.eval_shape(lambda own: rule.pool(repeat(own, self.uavs), size), memory)
-        return self.model_bits(data) + 8 * count_bytes(pooled)
+        return 8 * count_bytes(pooled)
+
+    def broadcast_bits(self, data: Data) -> int:
+        return self.model_bits(data) + self.pooled_bits(data)
 
     def layer_names(self, data: Data) -> list[str]:
         """The network's spiking layers."""

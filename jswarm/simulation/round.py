@@ -181,8 +181,8 @@ def _metrics(
     parts = [
         experiment.selection.metrics(state.selection),
         experiment.election.metrics(state.election),
+        experiment.mobility.metrics(state.flight),
     ]
-    parts.append(experiment.mobility.metrics(state.flight))
     if experiment.deadline.is_set:
         parts.append({"late": late, "late_uavs": late.sum()})
     if (faulty := experiment.faulty(state.key)) is not None:

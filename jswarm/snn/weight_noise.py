@@ -9,6 +9,9 @@ import jax.numpy as jnp
 from jswarm.snn.dynamics import simulate
 from jswarm.snn.neurons import Refractory
 
+WEIGHT, DEVIATIONS = 1.05, (0.0, 0.3, 1.0)
+"""Those that jswarm's figures show: a weight just past the threshold, under more and more noise."""
+
 
 class Trace(NamedTuple):
     """All are `[T]`."""

@@ -82,28 +82,23 @@ def _check_traced(component: Any, use: exercises.Exercise, kind: type, uavs: int
             stacked, jnp.stack([~some, some])
         )
         expect(agree(trees.index(batched, 1), result), "It gives another result under vmap")
-    if all(
-        np.ndim(leaf) != 1 for leaf in jax.tree.leaves(component)
-    ):  # Else it has a size of its own.
+    fixes_its_size = any(np.ndim(leaf) == 1 for leaf in jax.tree.leaves(component))
+    if not fixes_its_size:
         with _doing("with one UAV"):
-            expect(
-                trees.all_finite(jitted(component, some[:1], 1)),
-                "It gives NaN or infinity for one UAV",
-            )
+            alone = jitted(component, some[:1], 1)
+            expect(trees.all_finite(alone), "It gives NaN or infinity for one UAV")
 
 
 def _check_partition(partitioner: data.Partitioner, uavs: int) -> None:
     labels = np.random.default_rng(0).integers(exercises.CLASSES, size=40 * uavs)
+
+    def deal(count: int) -> np.ndarray:
+        rng = host_stream(0, "partition")
+        return np.asarray(partitioner.assign(rng, labels, exercises.CLASSES, count))
+
     for count in (uavs, 1):
         with _doing(f"for {count} UAVs"):
-            first, second = (
-                np.asarray(
-                    partitioner.assign(
-                        host_stream(0, "partition"), labels, exercises.CLASSES, count
-                    )
-                )
-                for _ in range(2)
-            )
+            first, second = deal(count), deal(count)
         expect_shape(first, labels.shape, "What `assign` returns, an owner for each example,")
         in_range = first.dtype.kind in "iu" and first.min() >= -1 and first.max() < count
         expect(in_range, f"Each owner must be a whole number from 0 to {count - 1}, or -1 for none")
