@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import jswarm
 from jswarm.cli.commands import execute
 from jswarm.papers.reproduce import PAPERS, reproduce
-from jswarm.papers.study import against, over_seeds, spread
+from jswarm.papers.study import Tables, against, over_seeds, spread
 from jswarm.runs.config import Plan
 from tests import helpers
 
@@ -31,6 +31,25 @@ def test_a_line_is_the_mean_over_seeds_with_students_interval():
         over_seeds(line), [[0.3, 4.302653 * (0.07 / 3) ** 0.5, 3], [0.5, np.nan, 1]], 1e-6
     )
     assert (spread(line[2]), spread(line[4])) == ("30.0% ± 26.5%", "50.0%")
+
+
+def test_fast_swarm_keeps_shangs_swarm_data_spectrum_and_model_size():
+    (setup, fast), (shangs_setup, shang) = Plan.resolve("fast_swarm"), Plan.resolve("shang")
+    assert setup == shangs_setup
+    for name in ("uavs", "processor", "airframe", "mobility", "channel", "fading", "battery"):
+        assert getattr(fast, name) == getattr(shang, name)
+    assert fast.radio.power_dbm == shang.radio.power_dbm
+    assert fast.radio.total_hz == shang.uavs * shang.radio.bandwidth_hz == 20e6
+    _, data = jswarm.prepare("quickstart")
+    assert fast.model_bits(data) == shang.model_bits(data)
+    assert fast.network.neuron.spiking
+
+
+def test_a_cost_is_that_of_the_first_round_at_the_accuracy():
+    rounds = {"seed": [0, 0, 0, 0, 1, 1], "time_s": [1.0, 2, 3, 4, 1, 2]}
+    rounds["test_accuracy"] = [np.nan, 0.9, 0.5, 0.95, 0.5, 0.89]
+    costs = Tables(pd.DataFrame(rounds), pd.DataFrame()).on_reaching(0.9, "time_s")
+    assert_allclose(costs, [2, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -79,6 +98,7 @@ def test_a_page_holds_what_a_plain_run_gives_and_is_written_again_without_runnin
         ("pereira", "weight_noise"),
         ("pereira", "fashion_mnist"),
         ("pereira", "selection"),
+        ("beyond", "fast_swarm"),
     ],
 )
 def test_a_study_writes_a_number_for_each_claim_and_each_picture_that_it_shows(

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from jswarm.papers.study import Claim, Method, Plot, Runs, Study, spread
+from jswarm.papers import shang
+from jswarm.papers.study import Claim, Method, Plot, Runs, Study, by_time, spread
 
+_SHANGS_ACCURACY = 0.9028
+_COSTS = {"time_s": ("time", 1.0, "s"), "energy_j": ("energy", 1e3, "kJ")}
 _SCAFFOLD = {
     "server.name": "none",
     "training.rule.name": "scaffold",
@@ -15,6 +18,34 @@ _UNEVEN = "private_speech, Dirichlet"
 def _accuracy(name: str, runs: Runs) -> Plot:
     lines = {preset: tables.curve("test_accuracy") for preset, tables in runs.items()}
     return Plot(name, "Accuracy by round", "round", "test_accuracy", lines)
+
+
+def _fast(runs: Runs) -> Iterator[Claim | Plot]:
+    fast, baseline = runs["fast_swarm"], runs["Random"]
+    for preset, paper in {"shang": "90.28%", "fast_swarm": "Target: 91.5%"}.items():
+        ours = spread(runs[preset].last("test_accuracy"), "{:.2%}")
+        yield Claim(f"Accuracy of {preset}", paper, ours)
+    rounds = fast.on_reaching(_SHANGS_ACCURACY, "round")
+    ours = ", ".join(rounds.map("{:.0f}".format, na_action="ignore").fillna("never").astype(str))
+    yield Claim("The round in which each of its seeds reaches 90.28%", "", ours)
+    for column, (cost, scale, unit) in _COSTS.items():
+        whole = baseline.last(column)
+        ours = f"{spread(whole / scale, '{:,.0f}')} {unit}"
+        yield Claim(f"The {cost} of all rounds of shang, with a random leader", "", ours)
+        # Seed by seed, so that both fly the same swarm.
+        share = fast.on_reaching(_SHANGS_ACCURACY, column).div(whole[rounds.index])
+        ours = spread(share) if share.notna().all() else "Not reached"
+        yield Claim("The share of it in which fast_swarm reaches 90.28%", "Target: 33.3%", ours)
+        ours = spread(runs["Flights"].last(column) / whole)
+        yield Claim("The share that all its rounds take, over all the swarms", "", ours)
+    lines = {preset: runs[preset].curve("test_accuracy") for preset in ("shang", "fast_swarm")}
+    yield Plot("fast_swarm", "Accuracy by round", "round", "test_accuracy", lines)
+    lines = {
+        "shang, random leader": by_time(lines["shang"], baseline),
+        "fast_swarm": by_time(lines["fast_swarm"], runs["Flights"]),
+    }
+    caption = "Accuracy, at the mean time of each round over the swarms"
+    yield Plot("fast_swarm_time", caption, "time_s", "test_accuracy", lines)
 
 
 def _lasting(runs: Runs) -> Iterator[Claim | Plot]:
@@ -42,11 +73,21 @@ def _private(runs: Runs) -> Iterator[Claim | Plot]:
     yield _accuracy("private_speech", runs)
 
 
-def _beside(*presets: str) -> dict[str, Method]:
-    return {preset: Method(preset, {}, 5) for preset in presets}
+def _beside(*presets: str, seeds: int = 5) -> dict[str, Method]:
+    return {preset: Method(preset, {}, seeds) for preset in presets}
 
 
 STUDIES = {
+    "fast_swarm": Study(
+        "fast_swarm beside Shang et al., on Fashion-MNIST",
+        _beside("shang", "fast_swarm", seeds=2)
+        | {
+            "Random": shang.flights("Random"),
+            "Flights": Method("fast_swarm", {"training.skip": True}, shang.SWARMS),
+        },
+        _fast,
+        shang.QUICK,
+    ),
     "lasting_swarm": Study(
         "lasting_swarm beside Mrad et al., at mu 0.7",
         _beside("mrad", "lasting_swarm") | {"SCAFFOLD": Method("lasting_swarm", _SCAFFOLD, 5)},

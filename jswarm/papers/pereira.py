@@ -2,7 +2,8 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,11 +13,18 @@ from jswarm import snn
 from jswarm.core.keys import Settings
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, Tables, against, spread
 from jswarm.report import statistics
+from jswarm.snn.weight_noise import DEVIATIONS, WEIGHT
+
+T = TypeVar("T")
 
 _QUICK = {"rounds": 2, "partition.examples_per_uav": 48}
 _EPSILONS, _CLIPS = (0.5, 1.0, 2.0, 5.0), (0.2, 1.0)
-_WEIGHT, _DEVIATIONS = 1.05, (0.0, 0.3, 1.0)
 _PAPERS_SYSTEM = {"partition.name": "dirichlet", "aggregation.name": "rate_weighted"}
+_SELECTION = {
+    "partition.name": "dirichlet",
+    "selection.name": "rate_change",
+    "aggregation.name": "fedavg",
+}
 _FASHION = {
     "data.name": "fashion_mnist",
     "partition.examples_per_uav": 1000,
@@ -24,7 +32,7 @@ _FASHION = {
     "network.takes_spikes": False,
     "network.readout": "linear",
     "loss.name": "cross_entropy",
-    "training.learning_rate": 0.01,
+    "training.learning_rate": 0.03,
     "training.batch_size": 128,
 }
 
@@ -32,10 +40,10 @@ _FASHION = {
 def _weight_noise(runs: Runs) -> Iterator[Claim | Plot]:
     keys = jax.random.split(jax.random.key(0), 100)
     voltages, weights = {}, {}
-    for deviation in _DEVIATIONS:
-        trace = functools.partial(snn.weight_noise_trace, weight=_WEIGHT, deviation=deviation)
+    for deviation in DEVIATIONS:
+        trace = functools.partial(snn.weight_noise_trace, weight=WEIGHT, deviation=deviation)
         traces = jax.device_get(jax.vmap(functools.partial(trace, duration_s=1.0))(keys))
-        paper = "Varies with the noise" if deviation else f"{snn.lif_rate_hz(_WEIGHT):.1f} Hz"
+        paper = "Varies with the noise" if deviation else f"{snn.lif_rate_hz(WEIGHT):.1f} Hz"
         rate_hz = spread(pd.Series(traces.spikes.sum(1)), "{:.1f}")
         yield Claim(f"Whole spikes in a second, at a deviation of {deviation:g}", paper, rate_hz)
         index = pd.MultiIndex.from_product([1e3 * traces.time_s[0, :1000], [0]])
@@ -54,18 +62,15 @@ def _with_twin(preset: str, settings: Settings, epsilons: tuple[float, ...]) -> 
     return {key: Method(preset, settings | change, 5) for key, change in changes.items()}
 
 
-def _distortion(runs: Runs) -> pd.DataFrame:
-    """`statistics.compare` for each private run, with its own seed's twin."""
+def _beside_twins(runs: Runs, measure: Callable[[pd.DataFrame, pd.DataFrame], T]) -> dict[Any, T]:
+    """A measure of each private run against its own seed's twin, by epsilon, clip and seed."""
     twins = dict(list(runs[None].uavs.groupby("seed")))
-    return pd.concat(
-        {
-            (*key, seed): statistics.compare(rows, twins[seed])
-            for key, tables in runs.items()
-            if key
-            for seed, rows in tables.uavs.groupby("seed")
-        },
-        names=["epsilon", "clip", "seed"],
-    )
+    return {
+        (*key, seed): measure(rows, twins[seed])
+        for key, tables in runs.items()
+        if key
+        for seed, rows in tables.uavs.groupby("seed")
+    }
 
 
 def _mean_rate(tables: Tables) -> pd.Series:
@@ -78,11 +83,8 @@ def _grid(name: str, runs: Runs) -> Iterator[Claim | Plot]:
         what = "At epsilon {:g} and clip {:g}".format(*key) if key else "Without privacy"
         ours = f"{spread(tables.last('test_accuracy'))}, at a rate of {rates.mean():.3f}"
         yield Claim(what, "Lower in both" if key else "", ours)
-    errors = np.sqrt(
-        np.square(_distortion(runs).filter(like="rmse")).groupby(level=[0, 1, 2]).mean()
-    )
-    yield Claim("RMSE of clients' network rates", "0.015", f"{errors['rmse'].mean():.3f}")
-    by_layer = errors.drop(columns="rmse").to_numpy().mean()
+    network, by_layer = np.mean(list(_beside_twins(runs, statistics.overall_rmse).values()), 0)
+    yield Claim("RMSE of clients' network rates", "0.015", f"{network:.3f}")
     yield Claim("RMSE of their layer rates", "0.05", f"{by_layer:.3f}")
     for clip in _CLIPS:
         shown = {f"Epsilon {epsilon:g}": runs[epsilon, clip] for epsilon in _EPSILONS}
@@ -94,8 +96,8 @@ def _grid(name: str, runs: Runs) -> Iterator[Claim | Plot]:
         yield Plot(f"{stem}_accuracy", caption, "round", "test_accuracy", lines)
 
 
-def _selection(runs: Runs) -> Iterator[Claim | Plot]:
-    rounds, lines = _distortion(runs), {}
+def _selection(name: str, runs: Runs) -> Iterator[Claim | Plot]:
+    rounds, lines = pd.concat(_beside_twins(runs, statistics.compare)), {}
     for (epsilon, clip), rows in rounds.groupby(level=[0, 1]):  # type: ignore[misc]
         where, low = f"at epsilon {epsilon:g} and clip {clip:g}", clip == _CLIPS[0]
         lost = runs[None].last("test_accuracy") - runs[epsilon, clip].last("test_accuracy")
@@ -104,12 +106,18 @@ def _selection(runs: Runs) -> Iterator[Claim | Plot]:
         yield Claim("Largest move in rank", "9", f"{rows['max_displacement'].max():g}")
         lines[f"Clip {clip:g}"] = against(dict(list(rows["kendall_tau"].groupby("round"))))
     caption = "The ranking of clients by rate change, against that without privacy"
-    yield Plot("selection", caption, "round", "Kendall tau", lines)
+    yield Plot(name, caption, "round", "Kendall tau", lines)
 
 
 def _grid_study(name: str, title: str, preset: str, settings: Settings) -> dict[str, Study]:
     methods, findings = _with_twin(preset, settings, _EPSILONS), functools.partial(_grid, name)
     return {name: Study(f"Budgets and clip norms: {title}", methods, findings, _QUICK, True)}
+
+
+def _selection_study(name: str, title: str, preset: str) -> dict[str, Study]:
+    methods, findings = _with_twin(preset, _SELECTION, (5.0,)), functools.partial(_selection, name)
+    title = f"Choosing five of ten clients by their change in firing rates: {title}"
+    return {name: Study(title, methods, findings, _QUICK, True)}
 
 
 STUDIES = {
@@ -119,13 +127,6 @@ STUDIES = {
         "small_speech", "the network of private_speech", "private_speech", _PAPERS_SYSTEM
     ),
     **_grid_study("fashion_mnist", "a spiking MLP on Fashion-MNIST", "pereira", _FASHION),
-    "selection": Study(
-        "Choosing five of ten clients by their change in firing rates",
-        _with_twin(
-            "pereira", {"selection.name": "rate_change", "aggregation.name": "fedavg"}, (5.0,)
-        ),
-        _selection,
-        _QUICK,
-        reads_uavs=True,
-    ),
+    **_selection_study("selection", "the paper's network", "pereira"),
+    **_selection_study("small_selection", "the network of private_speech", "private_speech"),
 }

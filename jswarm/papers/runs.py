@@ -27,6 +27,7 @@ class StudyRuns:
         self.summaries: list[pd.DataFrame] = []
 
     def add(self, key: Any, method: Method) -> None:
+        """Notes a method's points, and the folders that the sweep will give them."""
         plan = Plan.resolve(method.preset, method.settings)
         source = plan.settings()["data"]["name"]
         if source in self.data_folders:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, by_time, spread
 
-_QUICK = {"rounds": 3, "partition.examples_per_uav": 192}
+QUICK = {"rounds": 3, "partition.examples_per_uav": 192}
+SWARMS = 200
+
 _LEADERS: dict[str, dict] = {
     "Random": {"election.name": "random"},
     "Bayes": {"election.name": "bayes"},
@@ -34,10 +36,10 @@ _DATA = {
 }
 
 
-def _flights(leader: str, channel: str = "log_distance", radio: str = "dedicated") -> Method:
+def flights(leader: str, channel: str = "log_distance", radio: str = "dedicated") -> Method:
     """The books of many swarms. Who leads changes no weight, so these need no training."""
     settings = {"channel.name": channel, "radio.name": radio, "training.skip": True}
-    return Method("shang", _LEADERS[leader] | settings, 200)
+    return Method("shang", _LEADERS[leader] | settings, SWARMS)
 
 
 def _elections(runs: Runs) -> Iterator[Claim | Plot]:
@@ -78,21 +80,21 @@ STUDIES = {
     "elections": Study(
         "What electing a leader saves",
         {
-            (leader, channel): _flights(leader, channel)
+            (leader, channel): flights(leader, channel)
             for channel in _CHANNELS
             for leader in _LEADERS
         }
-        | {"Shared": _flights("Minimax", radio="shared_to_finish")},
+        | {"Shared": flights("Minimax", radio="shared_to_finish")},
         _elections,
-        _QUICK,
+        QUICK,
     ),
     **{
         data: Study(
             f"A spiking network and its twin on {title}",
             {name: Method(preset, {"data.name": data}, 2) for name, preset in _PRESETS.items()}
-            | {leader: _flights(leader) for leader in _LEADERS},
+            | {leader: flights(leader) for leader in _LEADERS},
             functools.partial(_learning, _DATA[data]),
-            _QUICK,
+            QUICK,
         )
         for data, title in {"fashion_mnist": "Fashion-MNIST", "mnist": "MNIST"}.items()
     },

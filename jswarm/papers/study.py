@@ -31,6 +31,11 @@ class Tables(NamedTuple):
         """Each seed's mean over its rounds."""
         return self.rounds.groupby("seed")[column].mean()
 
+    def on_reaching(self, accuracy: float, column: str) -> pd.Series:
+        """Each seed's value in its first round at that test accuracy; NaN if it has none."""
+        values = self.rounds[column].where(self.rounds["test_accuracy"] >= accuracy)
+        return values.groupby(self.rounds["seed"]).first()
+
     def curve(self, column: str) -> pd.Series:
         """By round and seed."""
         return self.rounds.set_index(["round", "seed"])[column]
