@@ -2,8 +2,10 @@
 
 import errno
 import json
+import logging
 import os
 import shutil
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -11,8 +13,10 @@ import pytest
 import jswarm
 from jswarm.cli.commands import execute
 from jswarm.runs import batch
+from jswarm.runs.config import Plan
 from jswarm.runs.locks import locked
 from jswarm.simulation.memory import Device, Fit
+from jswarm.sweeps import worker
 from jswarm.sweeps.points import Point
 from jswarm.sweeps.sizing import batch_width
 from tests import helpers
@@ -51,6 +55,16 @@ def test_a_point_is_what_train_gives(swept, tmp_path):
     assert helpers.tables(point) == helpers.tables(alone)
     assert (point / "config.json").read_text() == (alone / "config.json").read_text()
     assert not (point / "report.html").exists()
+
+
+def test_the_time_left_is_that_of_the_points_that_train(monkeypatch, caplog):
+    plans = [Plan.resolve("quickstart", {"training.skip": skip}) for skip in (False, True)]
+    points = [Point(str(i), {}, plans[i >= 3], 0, 1, None) for i in range(100)]
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=iter([0, 60]).__next__))
+    monkeypatch.setattr(worker, "_log", logging.getLogger("progress"))
+    with caplog.at_level(logging.INFO):
+        worker._Progress(points).add(ended=points[:1], rounds=6)
+    assert caplog.messages == ["1/100 points, 6 rounds, about 0:02:00 left"]
 
 
 @pytest.mark.heavy

@@ -7,7 +7,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -98,7 +98,7 @@ class _Worker:
             name, values, plan, *_ = points[0]
             if hosts.is_writer():
                 ledger.record_failure(self.folder, name, values, plan.settings(), error)
-        self.progress.add(points=len(points))
+        self.progress.add(ended=points)
 
     def _run(self, points: list[Point], layout: Layout) -> None:
         dataset, runs = hosts.local(layout.dataset), []
@@ -126,20 +126,25 @@ class _Progress:
 
     def __init__(self, points: list[Point]) -> None:
         self.total, self.points, self.rounds = len(points), 0, 0
+        # Beside points that train, those that only fly take no time worth counting.
+        training = {point.name for point in points if not point.plan.experiment.training.skip}
+        self.slow_left = training or {point.name for point in points}
+        self.slow_total = len(self.slow_left)
         self.began = self.logged = time.monotonic()
         self.lock = threading.Lock()
 
-    def add(self, points: int = 0, rounds: int = 0) -> None:
+    def add(self, ended: Sequence[Point] = (), rounds: int = 0) -> None:
         with self.lock:
-            self.points += points
+            self.points += len(ended)
+            self.slow_left -= {point.name for point in ended}
             self.rounds += rounds
             now = time.monotonic()
             if now - self.logged < _SECONDS_BETWEEN_LINES:
                 return
             self.logged = now
             line = f"{self.points:,}/{self.total:,} points, {self.rounds:,} rounds"
-            if self.points:
-                left_s = (now - self.began) * (self.total / self.points - 1)
+            if 0 < (left := len(self.slow_left)) < self.slow_total:
+                left_s = (now - self.began) * left / (self.slow_total - left)
                 line += f", about {datetime.timedelta(seconds=round(left_s))} left"
             _log.info(line)
 
