@@ -103,6 +103,7 @@ def _selection(name: str, runs: Runs) -> Iterator[Claim | Plot]:
         lost = runs[None].last("test_accuracy") - runs[epsilon, clip].last("test_accuracy")
         yield Claim(f"Accuracy lost {where}", "6%" * low, spread(lost))
         yield Claim("Lowest Kendall tau", "-0.468" * low, f"{rows['kendall_tau'].min():.3f}")
+        yield Claim("Its mean", "", f"{rows['kendall_tau'].mean():.3f}")
         yield Claim("Largest move in rank", "9", f"{rows['max_displacement'].max():g}")
         lines[f"Clip {clip:g}"] = against(dict(list(rows["kendall_tau"].groupby("round"))))
     caption = "The ranking of clients by rate change, against that without privacy"
