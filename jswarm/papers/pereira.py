@@ -54,12 +54,14 @@ def _weight_noise(runs: Runs) -> Iterator[Claim | Plot]:
     yield Plot("fig1_weight", "Fig. 1, right", "Milliseconds", "Weight", weights)
 
 
-def _with_twin(preset: str, settings: Settings, epsilons: tuple[float, ...]) -> dict:
+def _with_twin(
+    preset: str, settings: Settings, epsilons: tuple[float, ...], seeds: int = 5
+) -> dict:
     """Private methods by their epsilon and clip norm, and under None the same without privacy."""
     changes: dict = {None: {"privacy.name": "none"}}
     for epsilon, clip in itertools.product(epsilons, _CLIPS):
         changes[epsilon, clip] = {"privacy.epsilon": epsilon, "privacy.clip_norm": clip}
-    return {key: Method(preset, settings | change, 5) for key, change in changes.items()}
+    return {key: Method(preset, settings | change, seeds) for key, change in changes.items()}
 
 
 def _beside_twins(runs: Runs, measure: Callable[[pd.DataFrame, pd.DataFrame], T]) -> dict[Any, T]:
@@ -115,10 +117,10 @@ def _grid_study(name: str, title: str, preset: str, settings: Settings) -> dict[
     return {name: Study(f"Budgets and clip norms: {title}", methods, findings, _QUICK, True)}
 
 
-def _selection_study(name: str, title: str, preset: str) -> dict[str, Study]:
-    methods, findings = _with_twin(preset, _SELECTION, (5.0,)), functools.partial(_selection, name)
+def _selection_study(name: str, title: str, preset: str, seeds: int) -> dict[str, Study]:
+    methods = _with_twin(preset, _SELECTION, (5.0,), seeds)
     title = f"Choosing five of ten clients by their change in firing rates: {title}"
-    return {name: Study(title, methods, findings, _QUICK, True)}
+    return {name: Study(title, methods, functools.partial(_selection, name), _QUICK, True)}
 
 
 STUDIES = {
@@ -128,6 +130,6 @@ STUDIES = {
         "small_speech", "the network of private_speech", "private_speech", _PAPERS_SYSTEM
     ),
     **_grid_study("fashion_mnist", "a spiking MLP on Fashion-MNIST", "pereira", _FASHION),
-    **_selection_study("selection", "the paper's network", "pereira"),
-    **_selection_study("small_selection", "the network of private_speech", "private_speech"),
+    **_selection_study("selection", "the paper's network", "pereira", 3),
+    **_selection_study("small_selection", "the network of private_speech", "private_speech", 5),
 }
