@@ -1,5 +1,6 @@
 """Presets that set out to beat the papers, each beside the system that it is held equal to."""
 
+import math
 from collections.abc import Iterator
 
 from jswarm.papers import shang
@@ -26,7 +27,7 @@ def _fast(runs: Runs) -> Iterator[Claim | Plot]:
         ours = spread(runs[preset].last("test_accuracy"), "{:.2%}")
         yield Claim(f"Accuracy of {preset}", paper, ours)
     rounds = fast.on_reaching(_SHANGS_ACCURACY, "round")
-    ours = ", ".join(rounds.map("{:.0f}".format, na_action="ignore").fillna("never").astype(str))
+    ours = ", ".join("never" if math.isnan(first) else f"{first:.0f}" for first in rounds)
     yield Claim("The round in which each of its seeds reaches 90.28%", "", ours)
     for column, (cost, scale, unit) in _COSTS.items():
         whole = baseline.last(column)
