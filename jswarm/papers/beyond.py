@@ -39,11 +39,11 @@ def _fast(runs: Runs) -> Iterator[Claim | Plot]:
         yield Claim("The share of it in which fast_swarm reaches 90.28%", "Target: 33.3%", ours)
         ours = spread(runs["Flights"].last(column) / whole)
         yield Claim("The share that all its rounds take, over all the swarms", "", ours)
-    lines = {preset: runs[preset].curve("test_accuracy") for preset in ("shang", "fast_swarm")}
-    yield Plot("fast_swarm", "Accuracy by round", "round", "test_accuracy", lines)
+    by_round = _accuracy("fast_swarm", {"shang": runs["shang"], "fast_swarm": fast})
+    yield by_round
     lines = {
-        "shang, random leader": by_time(lines["shang"], baseline),
-        "fast_swarm": by_time(lines["fast_swarm"], runs["Flights"]),
+        "shang, random leader": by_time(by_round.lines["shang"], baseline),
+        "fast_swarm": by_time(by_round.lines["fast_swarm"], runs["Flights"]),
     }
     caption = "Accuracy, at the mean time of each round over the swarms"
     yield Plot("fast_swarm_time", caption, "time_s", "test_accuracy", lines)
