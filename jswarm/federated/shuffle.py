@@ -11,6 +11,8 @@ import numpy as np
 
 # Two positions keep their distance only if every pass treats them alike: a chance of 2^-24.
 _PASSES = 24
+# Each pass reads its input several times, so XLA 0.11 never finishes fusing all of them at once.
+_UNROLLED = 4
 
 
 def _hash(x: jax.Array) -> jax.Array:
@@ -32,4 +34,4 @@ def shuffled(seed: jax.Array, epoch: jax.Array, positions: jax.Array, size: jax.
         return jnp.where(_hash(jnp.maximum(x, partner) ^ word) & 1, partner, x), None
 
     start = positions.astype(jnp.uint32) % size
-    return jax.lax.scan(swap_or_not, start, words, unroll=True)[0].astype(jnp.int32)
+    return jax.lax.scan(swap_or_not, start, words, unroll=_UNROLLED)[0].astype(jnp.int32)
