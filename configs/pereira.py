@@ -19,12 +19,7 @@ def get_config() -> ConfigDict:
             "data": {"name": "speech_commands"},
             "partition": {"name": "dirichlet", "alpha": 1.0},
             # NeuroBench's network and loss.
-            "network": {
-                "name": "mlp",
-                "hidden": (256, 256, 256),
-                "takes_spikes": True,
-                "neuron": {"name": "leaky"},
-            },
+            "network": {"name": "mlp", "hidden": (256, 256, 256), "neuron": {"name": "leaky"}},
             "loss": {"name": "count_mse"},
             "training": {"learning_rate": 0.001, "batch_size": 16, "epochs": 1},
             "privacy": {"name": "dp_sgd", "epsilon": 5.0, "delta": 1e-5, "clip_norm": 1.0},

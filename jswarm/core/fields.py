@@ -111,18 +111,20 @@ def _require(condition: object) -> None:
         raise ValueError
 
 
-def field(default: Any, help: str, **limits: Any) -> Any:
+def field(default: Any, help: str, by_name: bool = False, **limits: Any) -> Any:
     """Declares a setting.
 
     Args:
         default: Its value unless set.
         help: One line for `jswarm list`.
+        by_name: It is a keyword-only argument of the class.
         **limits: Inclusive bounds `low` and `high`; exclusive bounds `above` and `below`;
             `options`, the values that a string may take; or `choices`, which maps names to the
             component classes that the field may hold. A count that is `up_to_uavs` may not
             exceed the swarm. A `derived` field is worked out by jswarm, and is no key of a config.
     """
-    return dataclasses.field(default=default, metadata={"jswarm": {"help": help, **limits}})
+    metadata = {"jswarm": {"help": help, **limits}}
+    return dataclasses.field(default=default, kw_only=by_name, metadata=metadata)
 
 
 @functools.cache

@@ -39,8 +39,7 @@ class AudioFolder(OwnData):
         bytes_a_second = len(listing.paths) * STEPS * BANDS
         check_size(root, (self.seconds or 1) * bytes_a_second, advice)
         lengths_s, rates_hz, channels = np.array([audio.header(path) for path in listing.paths]).T
-        # A clip a few milliseconds over a whole second does not call for another.
-        seconds = self.seconds or min(max(math.ceil(np.median(lengths_s) - 0.1), 1), _USUAL_MAX_S)
+        seconds = self.seconds or _usual_seconds(lengths_s[arrangement.telling])
         check_size(root, seconds * bytes_a_second, advice)
 
         changes = {"mixed to mono": channels > 1, "resampled to 16 kHz": rates_hz != SAMPLE_RATE_HZ}
@@ -54,3 +53,14 @@ class AudioFolder(OwnData):
             _log.info(f"Of {len(lengths_s):,} clips, {', '.join(done)}.")
         names = [listing.paths[i].removeprefix(f"{root}/") for i in arrangement.order]
         return arrangement.dataset(audio.encode_files(root, names, seconds), Normalize())
+
+
+def _usual_seconds(lengths_s: np.ndarray) -> int:
+    if not len(lengths_s):
+        _log.warning(
+            "Under privacy, and with no test folder to go by, clips last 1 s unless data.seconds "
+            "says otherwise."
+        )
+        return 1
+    # A clip a few milliseconds over a whole second does not call for another.
+    return min(max(math.ceil(np.median(lengths_s) - 0.1), 1), _USUAL_MAX_S)

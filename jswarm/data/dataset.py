@@ -1,6 +1,6 @@
 """A data set as a round sees it: compact arrays, and who holds which examples."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
-from jswarm.core.fields import Names
+from jswarm.core.fields import Names, field
 
 AnyArray = jax.Array | np.ndarray
 
@@ -45,6 +45,26 @@ class Dataset:
     transform: Transform = Normalize()
     validation: Split | None = None
     class_names: Names = ()  # if they are more than their numbers
+    spikes: bool | None = None  # whether inputs are; read from the test split unless given
+
+    def derive(self) -> dict[str, Any]:
+        return {"spikes": self._holds_spikes() if self.spikes is None else self.spikes}
+
+    def _holds_spikes(self) -> bool | None:
+        """None if that is open: for other whole numbers, which may count spikes or anything else.
+
+        Only the test split is read, which privacy does not protect.
+        """
+        if not isinstance(self.transform, Normalize):
+            return None
+        mean, std, signs_only = float(self.transform.mean), float(self.transform.std), True
+        inputs = np.asarray(self.test.inputs)
+        for block in np.array_split(inputs, inputs.size // 2**18 + 1):
+            values = (block.astype(np.float32) - mean) / std
+            if (values != values.round()).any():
+                return False
+            signs_only &= bool((abs(values) <= 1).all())
+        return signs_only or None
 
     def validate(self) -> None:
         for name in ("train", "test", "validation"):
@@ -78,6 +98,15 @@ class Dataset:
 class Source(Protocol):
     def load(self) -> Dataset:
         """Reads the data set into host memory."""
+
+
+@component
+class ShapedByContents(Source):
+    """A base for readers that find shapes, scales or classes in the files."""
+
+    private: bool = field(
+        False, "No shape or scale follows the training examples; set under privacy", by_name=True
+    )
 
 
 class Partition(NamedTuple):

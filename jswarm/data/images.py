@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
+import itertools
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,7 @@ PIXELS = Normalize(127.5, 63.75)
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _MAX_SIDE = 64
+_PRIVATE_HEADER = (32, 32), "RGB"
 _FILES_A_TASK = 64
 _log = logging.getLogger(__name__)
 
@@ -52,12 +54,10 @@ class ImageFolder(OwnData):
         advice = "Set a smaller data.size."
         if self.size:  # Before any file is opened.
             check_size(self.path, count * self.size[0] * self.size[-1], advice)
-        sizes, modes = map(collections.Counter, zip(*map(_header, listing.paths), strict=True))
-        height, width = (
-            (self.size[0], self.size[-1]) if self.size else _shrunk(*sizes.most_common(1)[0][0])
-        )
-        grey = all(Image.getmodebase(mode) == "L" and mode[0] != "P" for mode in modes)
-        shape = height, width, 1 if self.color == "grey" or (self.color == "auto" and grey) else 3
+        headers = list(map(_header, listing.paths))
+        sizes, modes = map(collections.Counter, zip(*headers, strict=True))
+        shape = self._shape(list(itertools.compress(headers, arrangement.telling)))
+        height, width, _ = shape
         check_size(self.path, count * math.prod(shape), advice)
 
         if resized := count - sizes[height, width]:
@@ -67,6 +67,22 @@ class ImageFolder(OwnData):
             _log.info(f"Converting to {target}, with white behind any transparency: {others}.")
         return arrangement.dataset(
             read_images([listing.paths[i] for i in arrangement.order], shape), PIXELS
+        )
+
+    def _shape(self, headers: list[tuple[tuple[int, int], str]]) -> tuple[int, int, int]:
+        """From the settings, and otherwise from those images' sizes and modes."""
+        if not headers and (self.size is None or self.color == "auto"):
+            _log.warning(
+                "Under privacy, and with no test folder to go by, images are 32x32 and RGB unless "
+                "data.size and data.color say otherwise."
+            )
+        sizes, modes = zip(*headers or [_PRIVATE_HEADER], strict=True)
+        size = self.size or _shrunk(*collections.Counter(sizes).most_common(1)[0][0])
+        grey = all(Image.getmodebase(mode) == "L" and mode[0] != "P" for mode in set(modes))
+        return (
+            size[0],
+            size[-1],
+            1 if self.color == "grey" or (self.color == "auto" and grey) else 3,
         )
 
 

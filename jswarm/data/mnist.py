@@ -13,8 +13,9 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.data import idx
-from jswarm.data.dataset import Dataset, Normalize, Source, Split
+from jswarm.data.dataset import Dataset, Normalize, ShapedByContents, Split
 from jswarm.data.download import cache_folder, download
+from jswarm.data.splitting import untested_class
 
 FILES = {
     "train-images-idx3-ubyte": (60000, 28, 28),
@@ -59,7 +60,7 @@ FASHION_MNIST = Published(
 
 
 @component
-class _IdxSource(Source):
+class _IdxSource(ShapedByContents):
     validation: int = field(0, "Training examples held out, from the end, to tune on", low=0)
 
     def _assemble(self, paths: list[Path], arrays: list[np.ndarray], pixels: Normalize) -> Dataset:
@@ -78,6 +79,8 @@ class _IdxSource(Source):
             raise InputError(f"data.validation must be below the {len(train.labels):,} examples.")
         held_out = Split(train.inputs[kept:], train.labels[kept:]) if self.validation else None
         classes = int(max(train.labels.max(), test.labels.max())) + 1
+        if self.private and classes > test.labels.max() + 1:
+            raise untested_class(paths[3], classes - 1)
         train = Split(train.inputs[:kept], train.labels[:kept])
         return Dataset(train, test, classes, pixels, held_out)
 

@@ -51,8 +51,12 @@ class Npz(OwnData):
         )
 
         low, high = self._range(parts)
-        kind = self._kind(parts[0], high)
-        dtype = _compact(parts, low, high)
+        if self.private:
+            dtype, pixels = self._public_form(splits)
+        else:
+            dtype = _compact(parts, low, high)
+            pixels = dtype == np.uint8 and high > 1
+        kind = self._kind(parts[0], pixels and parts[0].dtype == np.uint8)
         parts = [_shaped(x, kind, self.path) for x in parts]
         # Straight into place, so that the examples are held twice at most.
         inputs = np.empty((len(names), *parts[0].shape[1:]), dtype)
@@ -60,12 +64,25 @@ class Npz(OwnData):
         for name, part in zip(splits, parts, strict=True):
             inputs[places[names == name]] = part
 
-        usual = PIXELS if kind == "images" and dtype == np.uint8 and high > 1 else Normalize()
+        usual = PIXELS if kind == "images" and pixels else Normalize()
         transform = Normalize(usual.mean if self.mean is None else self.mean, self.std or usual.std)
         _log.info(f"Reading {self.path} as {kind}, with values from {low:g} to {high:g}.")
         if max(high - transform.mean, transform.mean - low) > 100 * transform.std:
             _log.warning("Inputs this large train badly: set data.mean and data.std.")
+        if high - low < transform.std / 20:
+            _log.warning("Inputs this small train badly: set data.mean and data.std.")
         return arrangement.dataset(inputs, transform)
+
+    def _public_form(
+        self, splits: dict[str, tuple[np.ndarray, np.ndarray]]
+    ) -> tuple[np.dtype, bool]:
+        """The type to store, by those saved; and whether they are pixels, by any test split."""
+        saved = np.result_type(*(x for x, _ in splits.values()))
+        dtype = np.dtype({"bool": "u1", "uint8": "u1", "int8": "i1"}.get(saved.name, "f4"))
+        if (given := splits.get("test") or splits.get("validation")) is None:
+            return dtype, saved == np.uint8
+        low, high = self._range([given[0]])
+        return dtype, _compact([given[0]], low, high) == np.uint8 and high > 1
 
     def _range(self, parts: list[np.ndarray]) -> tuple[float, float]:
         if any(x.dtype.kind not in "biuf" or not x.size for x in parts):
@@ -77,13 +94,12 @@ class Npz(OwnData):
             )
         return low, high
 
-    def _kind(self, x: np.ndarray, high: float) -> str:
+    def _kind(self, x: np.ndarray, pixels: bool) -> str:
         if self.kind != "auto":
             return self.kind
         if x.ndim != 3 and (x.ndim != 4 or {x.shape[1], x.shape[3]} & {1, 2, 3, 4}):
             return "vectors" if x.ndim < 3 else "images" if x.ndim == 4 else "series"
-        square, pixels = x.shape[1] == x.shape[2], x.dtype == np.uint8 and high > 1
-        if x.ndim == 3 and square == pixels:
+        if x.ndim == 3 and (x.shape[1] == x.shape[2]) == pixels:
             return "images" if pixels else "series"
         raise InputError(
             f"{self.path} has examples of shape {x.shape[1:]}, which may be images or time series. "

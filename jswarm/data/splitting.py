@@ -10,7 +10,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.sheets import natural_order
-from jswarm.data.dataset import Dataset, Source, Split, Transform
+from jswarm.data.dataset import Dataset, ShapedByContents, Split, Transform
 
 MAX_BYTES = 2**33
 """Of a data set, as it is held in memory."""
@@ -28,8 +28,15 @@ def check_size(origin: object, size_bytes: int, advice: str) -> None:
         raise InputError(f"{origin} would take {sizes}. {advice}")
 
 
+def untested_class(origin: object, name: object) -> InputError:
+    return InputError(
+        f"{origin} has no test example of the class {name}. Under privacy each class needs one, or "
+        "the model's shape would give its training examples away."
+    )
+
+
 @component
-class OwnData(Source):
+class OwnData(ShapedByContents):
     """The settings that all readers of a user's own data share."""
 
     path: str = ""
@@ -63,6 +70,8 @@ class OwnData(Source):
         if "test" not in splits and "validation" in splits:
             _log.info("There is no test split, so the validation split serves as one.")
             splits[splits == "validation"] = "test"
+        # What is held out below depends on which training examples there are, and so is not public.
+        telling = splits == "test" if self.private else np.ones(len(splits), bool)
         ranks = _ranks(labels, splits == "train", keys)
         if "test" not in splits:
             splits[ranks < self.test_share] = "test"
@@ -78,13 +87,18 @@ class OwnData(Source):
             raise InputError(
                 f"{self.path} has too few examples for data.test_share and data.validation."
             )
-        return Arrangement(tuple(map(str, found)), labels.astype(np.int32), splits)
+        if self.private and (untested := np.setdiff1d(labels, labels[splits == "test"])).size:
+            raise untested_class(self.path, found[untested[0]])
+        return Arrangement(tuple(map(str, found)), labels.astype(np.int32), splits, telling)
 
 
 class Arrangement:
     """The order in which examples are stored, so that each split is a view of one array."""
 
-    def __init__(self, names: tuple[str, ...], labels: np.ndarray, splits: np.ndarray) -> None:
+    def __init__(
+        self, names: tuple[str, ...], labels: np.ndarray, splits: np.ndarray, telling: np.ndarray
+    ) -> None:
+        self.telling = telling  # the examples, in their first order, that may set shapes and scales
         self.names, self.order = names, np.argsort(splits, kind="stable")
         self._labels, self._splits = labels[self.order], splits[self.order]
 

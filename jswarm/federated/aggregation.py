@@ -1,6 +1,6 @@
 """How the leader merges the models that reach it."""
 
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,12 @@ class Updates(NamedTuple):
     mask: jax.Array  # False for a slot that must count for nothing, whatever it holds
     age: jax.Array  # rounds since its training began
     arrival_s: jax.Array  # when it reached the leader, from the start of the uploads
+    weight: Any = None  # in a mean, if that is not its size: as after a draw by size
+
+    @property
+    def weights(self) -> jax.Array:
+        """What each update counts for in an unbiased mean, up to a common factor."""
+        return self.size if self.weight is None else self.weight
 
 
 class Merged(NamedTuple):
@@ -34,6 +40,9 @@ class Merged(NamedTuple):
 class Aggregation(Stateful, Protocol):
     reads: ClassVar[frozenset[str]] = frozenset({"loss"})
     """Which of the reports' `loss` and `rates` it uses, as for a selection."""
+
+    reads_start_rates: ClassVar[bool] = True
+    """As for a selection."""
 
     def init(self, model: Variables) -> PyTree:
         """What the rule remembers between rounds."""
@@ -60,7 +69,7 @@ class FedAvg(Aggregation):
 
     def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
         return Merged(
-            _mean_or(model, updates, updates.size * (1.0 + updates.age) ** -self.staleness)
+            _mean_or(model, updates, updates.weights * (1.0 + updates.age) ** -self.staleness)
         )
 
 
@@ -92,9 +101,10 @@ class RateWeighted(Aggregation):
     kappa: float = field(0.025, "Scales the sequential form's weights", above=0)
 
     reads: ClassVar[frozenset[str]] = frozenset({"rates"})
+    reads_start_rates: ClassVar[bool] = False
 
     def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
-        mask, size = updates.mask, jnp.where(updates.mask, updates.size, 0)
+        mask, size = updates.mask, jnp.where(updates.mask, updates.weights, 0)
         zeta = rate_density(require_rates(updates.reports)[0].network, mask)
         weights = jnp.where(mask, (1.0 + updates.age) ** -0.5 * size / size.sum() * zeta, 0)
         if self.form == "normalized":

@@ -10,6 +10,7 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from jswarm.core.component import component
+from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
 from jswarm.core.order import kth_smallest
@@ -33,6 +34,10 @@ class Compression(Stateful, Protocol):
 
     def compress(self, key: jax.Array, memory: PyTree, change: PyTree) -> Compressed:
         """Encodes what one client's training did to the parameters. Statistics are sent whole."""
+
+    def usual_bits(self, key: jax.Array, change: PyTree) -> jax.Array | float:
+        """The size of an upload under `training.skip`, given a random change."""
+        return self.compress(key, self.init(change), change).bits
 
 
 @component
@@ -97,12 +102,21 @@ class TopK(_Lossy):
     def encode(self, key: jax.Array, change: PyTree) -> Compressed:
         values, unravel = ravel_pytree(change)
         size, magnitudes = len(values), jnp.abs(values)
-        count = jnp.clip(jnp.round(self.share * size), 1, size)
+        if size >= 2**31:
+            raise InputError(f"compression top_k ranks under 2^31 parameters; got {size:,}.")
+        count = self._count(size)
         least = kth_smallest(magnitudes, size - count.astype(int))
         above, tied = ~(magnitudes <= least), magnitudes == least
         kept = above | tied & (tied.cumsum() <= count - above.sum())
-        place_bits = jnp.minimum(count * math.ceil(math.log2(size)), size)
-        return Compressed(unravel(jnp.where(kept, values, 0)), count * _FLOAT_BITS + place_bits)
+        return Compressed(unravel(jnp.where(kept, values, 0)), self.usual_bits(key, change))
+
+    def usual_bits(self, key: jax.Array, change: PyTree) -> jax.Array:
+        size = sum(leaf.size for leaf in jax.tree.leaves(change))
+        count = self._count(size)
+        return count * _FLOAT_BITS + jnp.minimum(count * math.ceil(math.log2(size)), float(size))
+
+    def _count(self, size: int) -> jax.Array:
+        return jnp.clip(jnp.round(self.share * float(size)), 1, float(size))
 
 
 COMPRESSIONS = {"none": Uncompressed, "quantized": Quantized, "top_k": TopK}

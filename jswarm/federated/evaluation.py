@@ -11,7 +11,7 @@ from jswarm.core.fields import field
 from jswarm.core.metrics import join_columns
 from jswarm.core.sharding import across_devices
 from jswarm.data import Split, Transform
-from jswarm.snn import Activity, Classifier, Loss, Variables, predict
+from jswarm.snn import Activity, Classifier, Loss, Operations, Variables, predict
 from jswarm.snn.activity import AC_J, MAC_J
 
 
@@ -52,9 +52,13 @@ def evaluate(
         start = jnp.minimum(first, examples - size)
         fresh = start + jnp.arange(size) >= first
         inputs, labels = (lax.dynamic_slice_in_dim(array, start, size) for array in split)
-        outputs, activity = classifier.observe(variables, transform(inputs))
+        inputs = transform(inputs)
+        outputs, activity = classifier.observe(variables, inputs)
+        work = {}
         # A count that left some weights out would pass for a true one.
-        work = _work(activity, evaluation) if activity.counts_all(variables["params"]) else {}
+        if activity.counts_all(variables["params"]):
+            twin = classifier.ann_operations(variables, inputs) if activity.firing else None
+            work = _work(activity, twin, evaluation)
         columns = join_columns(
             work, _rates(activity), activity.metrics, loss.metrics(outputs, labels)
         )
@@ -72,12 +76,14 @@ def _rates(activity: Activity) -> dict[str, jax.Array]:
     return {"firing_rate": activity.network_rate(), **layers} if layers else {}
 
 
-def _work(activity: Activity, evaluation: Evaluation) -> dict[str, jax.Array]:
+def _work(
+    activity: Activity, twin: Operations | None, evaluation: Evaluation
+) -> dict[str, jax.Array]:
     operations = activity.operations()
     counts = {"inference_j": operations}
     columns = {"macs": jnp.asarray(operations.macs), "acs": jnp.asarray(operations.acs)}
-    if activity.firing:
-        counts["ann_inference_j"] = activity.ann_operations()
+    if twin is not None:
+        counts["ann_inference_j"] = twin
         counts["by_weights_inference_j"] = activity.operations_by_weights()
         counts["by_weights_ann_inference_j"] = activity.ann_operations_by_weights()
     prices = evaluation.mac_j, evaluation.ac_j

@@ -52,15 +52,32 @@ class FedAvgM(Server):
 
 @component
 class FedAdam(Server):
-    """Adam over the rounds."""
+    """Adam over the rounds, as published (Reddi et al. 2021, arXiv:2003.00295).
+
+    For the merged change d: m = b1 m + (1 - b1) d, v = b2 v + (1 - b2) d^2, and the model moves by
+    learning_rate m / (sqrt(v) + eps). At first m = 0 and v = eps^2.
+    """
 
     learning_rate: float = field(0.01, "Step size", low=0)
     b1: float = field(0.9, "Decay of the mean update", low=0, below=1)
     b2: float = field(0.99, "Decay of the mean squared update", low=0, below=1)
-    eps: float = field(1e-3, "Added to the root of the latter", low=1e-30)
+    eps: float = field(1e-3, "Added to the root of the latter; tau in the paper", low=1e-30)
+    bias_correction: bool = field(False, "Kingma and Ba's Adam instead, with larger first steps")
 
     def build(self) -> optax.GradientTransformation:
-        return optax.adam(self.learning_rate, self.b1, self.b2, self.eps)
+        if self.bias_correction:
+            return optax.adam(self.learning_rate, self.b1, self.b2, self.eps)
+
+        def init(params: PyTree) -> PyTree:
+            return optax.tree.zeros_like(params), optax.tree.full_like(params, self.eps**2)
+
+        def update(gradient: PyTree, moments: PyTree, params: PyTree = None) -> PyTree:
+            m = optax.tree.update_moment(gradient, moments[0], self.b1, 1)
+            v = optax.tree.update_moment(gradient, moments[1], self.b2, 2)
+            step = jax.tree.map(lambda m, v: -self.learning_rate * m / (v**0.5 + self.eps), m, v)
+            return step, (m, v)
+
+        return optax.GradientTransformation(init, update)
 
 
 @component

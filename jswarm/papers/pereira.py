@@ -29,7 +29,6 @@ _FASHION = {
     "data.name": "fashion_mnist",
     "partition.examples_per_uav": 1000,
     "network.hidden": (64,),
-    "network.takes_spikes": False,
     "network.readout": "linear",
     "loss.name": "cross_entropy",
     "training.learning_rate": 0.03,

@@ -13,6 +13,7 @@ from jswarm.papers import beyond, mrad, pereira, shang
 from jswarm.papers.page import write_page
 from jswarm.papers.runs import StudyRuns
 from jswarm.papers.study import Claim, Method
+from jswarm.runs.compilation import in_32_bits
 
 _log = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ def reproduce(
         if not runs.finish(options):
             _log.info("Its runs are not all done. Once they are, the same command writes its page.")
             continue
-        findings = list(study.findings(runs.load(study.reads_uavs)))
+        with in_32_bits():
+            findings = list(study.findings(runs.load(study.reads_uavs)))
         words = ["jswarm", "reproduce", paper, f"--only={name}", *["--quick"] * quick]
         words += [f"--config.{key}={value}" for key, value in overrides.items()]
         facts = {"Command": f"`{shlex.join(words)}`"} | runs.facts()

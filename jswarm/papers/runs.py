@@ -11,6 +11,7 @@ from jswarm.core.keys import Settings, flatten
 from jswarm.papers.study import Method, Tables
 from jswarm.report.collection import load_with_keys
 from jswarm.runs.config import Plan
+from jswarm.runs.identity import identify
 from jswarm.sweeps.launch import sweep
 from jswarm.sweeps.ledger import ENDED, point_folder
 from jswarm.sweeps.points import Shelf, point_name
@@ -32,15 +33,17 @@ class StudyRuns:
         source = plan.settings()["data"]["name"]
         if source in self.data_folders:
             plan = plan.overridden({"data.path": self.data_folders[source]})
-        # With its horizon set, a run of another length is another run.
-        plan = plan.with_horizon(plan.setup.rounds)
         dataset, fingerprint = self.shelf.load(plan)
+        plan = plan.fitted_to(dataset)
         if not plan.experiment.training.skip:
             sizes = len(dataset.train.labels), len(dataset.test.labels)
             self.data.add("`{}`, with {:,} training and {:,} test examples".format(source, *sizes))
         plans = [plan.overridden({"seed": seed}) for seed in range(method.seeds)]
-        self.points += [flatten(each.settings(defaults=False)) for each in plans]
-        self.paths[key] = [point_folder(self.folder, point_name(x, fingerprint)) for x in plans]
+        # With `rounds` swept, a run of another length is another run.
+        length = {"rounds": plan.setup.rounds}
+        self.points += [flatten(each.settings(defaults=False)) | length for each in plans]
+        names = [point_name(self.folder, x, identify(x, dataset, fingerprint), True) for x in plans]
+        self.paths[key] = [point_folder(self.folder, name) for name in names]
 
     def finish(self, options: Mapping[str, Any]) -> bool:
         """False if some are left to Slurm, or to another process."""

@@ -99,19 +99,19 @@ class DpSgd(Privacy):
         return steps
 
     def spent(self, rounds_trained: np.ndarray | jax.Array) -> np.ndarray:
-        """Each client's epsilon after that many rounds of training, `[K]`. It runs on the host."""
-        rates, steps, noise, rounds, counts, _ = jax.device_get(self.calibrated())
+        """Each client's epsilon after that many rounds of training, `[..., K]`, on the host."""
+        rates, steps, noise, planned, counts, _ = jax.device_get(self.calibrated())
         target, delta = self._budget()
         count_noise = None if counts is None else float(counts)
-
-        def epsilon(rate: float, steps: int, noise: float, trained: int) -> float:
-            if not steps:
-                return 0.0
-            grid = accounting.grid_for(target, steps * int(rounds))
-            return accounting.epsilon(noise, rate, steps * trained, delta, count_noise, grid)
-
-        columns = rates, steps, noise, np.asarray(rounds_trained)
-        return np.array([epsilon(*row) for row in zip(*(x.tolist() for x in columns), strict=True)])
+        trained = np.asarray(rounds_trained)
+        spent = np.zeros(trained.shape)
+        kinds, kind_of = np.unique(np.stack([noise, rates, steps], 1), axis=0, return_inverse=True)
+        for kind, (multiplier, rate, per_round) in enumerate(kinds.tolist()):
+            if per_round := int(per_round):
+                alike, grid = kind_of == kind, accounting.grid_for(target, per_round * int(planned))
+                plan = per_round, trained[..., alike], int(planned), delta, count_noise, grid
+                spent[..., alike] = accounting.epsilons_by_round(multiplier, rate, *plan)
+        return spent
 
     def calibrated(self) -> Schedule:
         if self.schedule is None:

@@ -11,13 +11,15 @@ import pandas as pd
 from jswarm.core.errors import InputError
 from jswarm.core.keys import Settings, flatten
 from jswarm.report.csv_files import read_tables
-from jswarm.report.reading import ERROR_FILE, read_error, read_json
+from jswarm.report.grouping import differing, group
+from jswarm.report.provenance import Provenance
+from jswarm.report.reading import ENDED_WELL, ERROR_FILE, read_error, read_json
 
 
 class Results(NamedTuple):
-    """`rounds` and `uavs` start with `run`, and with the settings in which the runs differ."""
+    """`rounds` and `uavs` start with `run`, and the settings and versions that differ."""
 
-    runs: pd.DataFrame  # a row for each: its folder as `run`, its summary, and every setting
+    runs: pd.DataFrame  # a row for each: its folder as `run`, its `method`, summary and settings
     rounds: pd.DataFrame  # the rows of each rounds.csv
     uavs: pd.DataFrame  # the rows of each uavs.csv
 
@@ -33,21 +35,30 @@ def load(folder: str | Path, uavs: bool = True) -> Results:
 def load_with_keys(
     root: Path, uavs: bool, only: list[Path] | None = None
 ) -> tuple[Results, list[str]]:
-    """Those tables, for all runs or `only` some, and the keys of the settings that differ."""
+    """Those tables, for all runs or `only` some, and the keys that tell their methods apart."""
     folders = only or list(_run_folders(root))
     if not folders:
         raise InputError(
             f"{root} holds no run: give the folder of a run or a sweep that has begun."
         )
-    configs = [_config(path) for path in folders]
-    keys = _differing(configs)
-    configs, folders = _in_order(configs, folders, keys)
+    summaries = [_summary(path) for path in folders]
+    stored = [
+        Provenance.of(path, read_json(path / "config.json", ["uavs", "seed"]), summary)
+        for path, summary in zip(folders, summaries, strict=True)
+    ]
+    grouping = group(stored)
+    configs = [run.config | own for run, own in zip(stored, grouping.versions, strict=True)]
+    keys = list(dict.fromkeys([*differing(configs), *(k for x in grouping.versions for k in x)]))
+    order = _order(configs, keys)
+    folders, methods = [folders[i] for i in order], pd.Series(grouping.methods)[order]
     runs = pd.DataFrame(
         {"run": path.relative_to(root).as_posix()}
-        | {key: config.get(key) for key in keys}
-        | _outcome(path)
-        | config
-        for path, config in zip(folders, configs, strict=True)
+        | {key: configs[i].get(key) for key in keys}
+        | {"method": method}
+        | _outcome(path, summaries[i])
+        | {"horizon": stored[i].horizon}
+        | configs[i]
+        for i, path, method in zip(order, folders, methods.factorize()[0], strict=True)
     )
     labels = runs[["run", *keys]].apply(
         lambda x: x if x.dtype.kind in "biuf" else x.astype("category")
@@ -61,8 +72,9 @@ def load_with_keys(
 
     done = runs["rounds_done"].to_numpy()
     rounds = table("rounds.csv", ["round", "test_accuracy", "time_s", "energy_j"], done)
+    _share_final_scores(runs, rounds)
     per_uav = table("uavs.csv", ["round", "uav"], done * runs["uavs"].to_numpy() * uavs)
-    return Results(runs, rounds, per_uav), keys
+    return Results(runs, rounds, per_uav), grouping.keys
 
 
 def _run_folders(root: Path) -> Iterator[Path]:
@@ -72,38 +84,39 @@ def _run_folders(root: Path) -> Iterator[Path]:
             yield Path(folder)
 
 
-def _config(folder: Path) -> Settings:
-    flat = flatten(read_json(folder / "config.json", ["uavs", "seed"]))
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in flat.items()}
+def _summary(folder: Path) -> dict[str, Any]:
+    """It is written after the tables, which therefore have all its rounds."""
+    if not (folder / "summary.json").exists():
+        return {"status": "running", "rounds": 0}
+    return read_json(folder / "summary.json", ["status", "rounds"])
 
 
-def _outcome(folder: Path) -> dict[str, Any]:
-    """A run's summary. It is written after the tables, which therefore have all its rounds."""
-    summary: dict[str, Any] = {"status": "running", "rounds": 0}
-    if (folder / "summary.json").exists():
-        summary = flatten(read_json(folder / "summary.json", ["status", "rounds"]))
+def _outcome(folder: Path, summary: dict[str, Any]) -> dict[str, Any]:
+    summary = flatten({k: x for k, x in summary.items() if k not in ("identity", "sources")})
     outcome = {"status": summary["status"], "rounds_done": summary.pop("rounds"), "error": None}
     if (error := read_error(folder)) is not None:
         outcome |= {"status": "failed", "error": error}
-    numbers = "test_accuracy", "time_s", "energy_j", "epsilon"
+    numbers = "test_accuracy", "validation_accuracy", "time_s", "energy_j", "epsilon"
     summary |= {name: np.nan for name in numbers if summary.get(name) is None}
     return outcome | summary | outcome
 
 
-def _differing(configs: list[Settings]) -> list[str]:
-    """The keys that have two values, among the runs that have them."""
-    values: dict[str, set[Any]] = {}
-    for config in configs:
-        for key, value in config.items():
-            values.setdefault(key, set()).add(value)
-    return [key for key, seen in values.items() if len(seen) > 1]
+def _share_final_scores(runs: pd.DataFrame, rounds: pd.DataFrame) -> None:
+    """Fills in each of a run's summary and its last row from the other, where only one has a score.
+
+    The final model is always scored, but its row has that score only if one was due.
+    """
+    ended = runs.index[runs["status"].isin(ENDED_WELL) & (runs["rounds_done"] > 0)]
+    last_rows = runs["rounds_done"].cumsum()[ended].to_numpy() - 1
+    for name in ("test_accuracy", "validation_accuracy"):
+        in_table = rounds.reindex(index=last_rows, columns=[name])[name].set_axis(ended)
+        final = in_table.astype(float).fillna(runs.loc[ended, name])
+        if final.notna().any():
+            runs.loc[ended, name] = rounds.loc[last_rows, name] = final.to_numpy()
 
 
-def _in_order(
-    configs: list[Settings], folders: list[Path], keys: list[str]
-) -> tuple[list[Settings], list[Path]]:
-    """Sorted by the differing settings, with the seed last."""
+def _order(configs: list[Settings], keys: list[str]) -> list[int]:
+    """By the differing settings, with the seed last."""
     keys = sorted(keys, key=lambda key: key == "seed")
     ranks = [[(type(c.get(key)).__name__, c.get(key) or 0) for key in keys] for c in configs]
-    order = sorted(range(len(configs)), key=ranks.__getitem__)
-    return [configs[i] for i in order], [folders[i] for i in order]
+    return sorted(range(len(configs)), key=ranks.__getitem__)

@@ -30,7 +30,10 @@ def write_comparison(folder: Path, target: float | None = None) -> Path:
     page = render(
         "comparison.html",
         name=folder.resolve().name,
-        runs=len(results.runs),
+        runs=len(results.runs) - comparison.copies,
+        copies=comparison.copies,
+        silent=results.runs.reindex(columns=["silent_layers"]).notna().sum().item(),
+        versioned=any(key.endswith("_version") for key in keys),
         methods=len(table),
         unseeded=table[["diverged", "failed", "unfinished"]].sum().loc[lambda n: n > 0].to_dict(),
         drawn=len(method_figures.shown(comparison)),

@@ -28,7 +28,9 @@ def label(row: Any, keys: list[str]) -> str:
     parts = []
     for key, last in zip(keys, short, strict=True):
         if row[key] is not None and row[key] == row[key]:
-            if last != "name":
+            if last.endswith("_version") and last != key:
+                parts.append(f"{key.split('.')[-2]} v{value_text(row[key])}")
+            elif last != "name":
                 parts.append(f"{last if short.count(last) == 1 else key} {value_text(row[key])}")
             else:
                 plain = row[key] in ("none", "all", "random") and short.count(last) > 1
@@ -38,8 +40,10 @@ def label(row: Any, keys: list[str]) -> str:
 
 def ranking(comparison: Comparison) -> str:
     """The measure by which the methods that are drawn are chosen."""
-    known = comparison.table[["validation_accuracy", "test_accuracy"]].notna().any()
-    return str(known.idxmax()) if known.any() else "time_s"
+    scored = comparison.table.dropna(subset="test_accuracy")
+    if scored.empty:
+        return "time_s"
+    return "validation_accuracy" if scored["validation_accuracy"].notna().all() else "test_accuracy"
 
 
 def shown(comparison: Comparison) -> pd.DataFrame:
@@ -62,7 +66,8 @@ def figures(comparison: Comparison) -> dict[str, Callable[[Axes], None]]:
     draw["time_by_round"] = functools.partial(_curves, "round", "time_s")
     draw["energy_by_round"] = functools.partial(_curves, "round", "energy_j")
     for key in comparison.keys:
-        if table[key].dtype.kind in "if" and table[key].nunique() > 2:
+        is_quantity = table[key].dtype.kind in "if" and not key.endswith("_version")
+        if is_quantity and table[key].nunique() > 2:
             draw[f"by_{key}"] = functools.partial(_by_setting, key)
     return {name: functools.partial(function, comparison) for name, function in draw.items()}
 

@@ -1,4 +1,4 @@
-"""Compares methods over seeds. A method is all the runs that differ only in their seed."""
+"""Compares methods over seeds. `grouping` says what a method is."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from jswarm.report.collection import Results
+from jswarm.report.reading import ENDED_WELL
 
 MEASURES = ["test_accuracy", "validation_accuracy", "time_s", "energy_j"]
-_ENDED = ["finished", "spent", "exhausted"]
 
 
 class Comparison(NamedTuple):
@@ -18,6 +18,7 @@ class Comparison(NamedTuple):
     target: float | None  # an accuracy; None if nothing was scored
     table: pd.DataFrame  # a row for each method
     curves: pd.DataFrame  # a row for each method and round: each measure's mean, and its `_ci95`
+    copies: int  # runs left out, since their method has their seed already
 
 
 def half_width(deviation: Any, count: Any) -> Any:
@@ -30,17 +31,15 @@ def compare(results: Results, keys: list[str], target: float | None = None) -> C
 
     Unless given, the target is 95% of the best method's mean, rounded down to a whole percent.
     """
-    runs = results.runs.set_index("run")
-    keys = _telling(runs, [key for key in keys if key not in ("seed", "paired", "data.url")])
-    runs["method"] = runs.groupby(keys, dropna=False, sort=False).ngroup() if keys else 0
+    runs = _each_seed_once(results.runs.set_index("run"))
     rounds = results.rounds.reindex(columns=["run", "round", *MEASURES]).astype({"run": str})
     rounds = rounds.astype(dict.fromkeys(MEASURES, float))
-    runs["validation_accuracy"] = rounds.groupby("run")["validation_accuracy"].last()
-    ended = runs[runs["status"].isin(_ENDED)]
+    ended = runs[runs["status"].isin(ENDED_WELL)]
 
-    table = runs.drop_duplicates("method").set_index("method")[keys]
+    firsts = runs.assign(planned_rounds=runs["horizon"]).drop_duplicates("method")
+    table = firsts.set_index("method")[keys]
     states = {
-        "seeds": _ENDED,
+        "seeds": ENDED_WELL,
         "diverged": ["diverged"],
         "failed": ["failed"],
         "unfinished": ["running"],
@@ -59,26 +58,15 @@ def compare(results: Results, keys: list[str], target: float | None = None) -> C
     curves = _means(by_round).assign(seeds=by_round.size()).reset_index().astype({"method": int})
     # A mean over only the seeds that lasted would be biased.
     curves = curves[curves["seeds"] == curves["method"].map(table["seeds"])]
-    return Comparison(keys, target, table, curves)
+    return Comparison(keys, target, table, curves, len(results.runs) - len(runs))
 
 
-def _telling(runs: pd.DataFrame, keys: list[str]) -> list[str]:
-    """Leaves out keys that follow from others, as a component's defaults do from its name."""
-
-    def methods(keys: list[str]) -> int:
-        return len(runs[keys].drop_duplicates()) if keys else 1
-
-    kept: list[str] = []
-    for key in sorted(keys, key=lambda key: not key.endswith(".name")):
-        if methods([*kept, key]) > methods(kept) or _is_drawn(runs, kept, key):
-            kept.append(key)
-    return kept
-
-
-def _is_drawn(runs: pd.DataFrame, kept: list[str], key: str) -> bool:
-    """A number that changes along with another number was zipped or drawn, and is worth showing."""
-    numbers = [name for name in kept if runs[name].dtype.kind == "f" and runs[name].notna().all()]
-    return bool(numbers) and runs[key].dtype.kind == "f"
+def _each_seed_once(runs: pd.DataFrame) -> pd.DataFrame:
+    """Of copies of one run, keeps the one that got furthest."""
+    progress = runs.assign(ended=runs["status"].isin(ENDED_WELL)).sort_values(
+        ["ended", "rounds_done"], ascending=False, kind="stable"
+    )
+    return runs[runs.index.isin(progress.drop_duplicates(["method", "seed"]).index)]
 
 
 def _means(groups: Any) -> pd.DataFrame:
@@ -90,7 +78,7 @@ def _means(groups: Any) -> pd.DataFrame:
 
 def _to_target(runs: pd.DataFrame, rounds: pd.DataFrame, target: float) -> pd.DataFrame:
     """Medians, in which a seed that never reached the target counts as infinite."""
-    judged = runs[runs["status"].isin([*_ENDED, "diverged"])]
+    judged = runs[runs["status"].isin([*ENDED_WELL, "diverged"])]
     costs = ["round", "time_s", "energy_j"]
     first = rounds[rounds["test_accuracy"] >= target].groupby("run")[costs].first()
     first = first.reindex(judged.index).astype(float).where(judged["status"] != "diverged", axis=0)

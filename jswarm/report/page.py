@@ -9,7 +9,9 @@ import jinja2
 from jswarm.core.files import write_text
 from jswarm.report import cohorts, figures
 from jswarm.report.flight_map import flight_map
-from jswarm.report.reading import read_run, read_twin
+from jswarm.report.provenance import stored_header
+from jswarm.report.reading import read_run
+from jswarm.report.twins import read_twin
 from jswarm.report.wording import outcome, quantity
 
 
@@ -41,12 +43,19 @@ def write_report(folder: Path, reference: Path | None = None) -> Path:
         config=json.dumps(run.config, indent=2, ensure_ascii=False),
         charts={name: draw(run) for name, draw in charts.items()},
         last=last,
+        twin_is_wrong=_miscounts_the_twin(folder, run.summary),
         privacy=private,
         map=flight_map(run),
         quantity=quantity,
     )
     write_text(folder / "report.html", page)
     return folder / "report.html"
+
+
+def _miscounts_the_twin(folder: Path, summary: dict[str, Any]) -> bool:
+    """Version 0.1.0 charged the ANN twin for one frame of a time series."""
+    header = {} if "identity" in summary else stored_header(folder)
+    return len(header.get("model", {}).get("input_shape", ())) == 2
 
 
 def render(template: str, **values: Any) -> str:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import flatten
 from jswarm.report.csv_files import read_tables
 
 TWIN_FOLDER = "non_private"
@@ -16,8 +15,8 @@ TWIN_FOLDER = "non_private"
 ERROR_FILE = "error.txt"
 """Why a point of a sweep failed. It goes when the point is next run."""
 
-FREE_KEYS = ("rounds", "paired", "data.path", "data.url", "mobility.path", "start.path")
-"""Keys that may change when a run is resumed. A file is known by its contents instead."""
+ENDED_WELL = ["finished", "spent", "exhausted"]
+"""The statuses of a run whose final model counts."""
 
 ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_j", "broadcast_j"]
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]
@@ -49,31 +48,6 @@ def read_run(folder: Path) -> Tables:
     uavs = read_tables({folder / "uavs.csv": rows}, _UAV_COLUMNS, _is_read)
     partition = read_tables({folder / "partition.csv": config["uavs"]}, ["uav", "class_0"])
     return Tables(config, summary, rounds, uavs, partition)
-
-
-def read_twin(folder: Path, run: Tables, reference: Path | None) -> Tables | None:
-    """The run to compare a private one with: `reference`, or else its own twin if it has one."""
-    path = reference or folder / TWIN_FOLDER
-    if reference is None and not all(
-        (path / name).is_file() for name in ("rounds.csv", "summary.json")
-    ):
-        return None
-    twin = read_run(path)
-    if run.config["privacy"]["name"] == "none" or twin.config["privacy"]["name"] != "none":
-        raise InputError(f"To compare them, {folder} must be private, and {path} must not.")
-    ours, theirs = (_compared(item.config) for item in (run, twin))
-    if differing := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):
-        raise InputError(f"{path} is no twin of {folder}: they differ in {', '.join(differing)}.")
-    return twin
-
-
-def _compared(config: dict[str, Any]) -> dict[str, Any]:
-    """A config as dotted keys, less those in which twins may differ."""
-    flat = flatten(config)
-    if flat.get("rates.source") == "auto":
-        flat["rates.source"] = "raw" if flat["privacy.name"] == "none" else "public"
-    free = "privacy.", "planned_rounds", *FREE_KEYS
-    return {key: value for key, value in flat.items() if not key.startswith(free)}
 
 
 def _is_read(column: str) -> bool:

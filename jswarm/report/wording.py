@@ -36,6 +36,8 @@ def outcome(summary: dict[str, Any]) -> list[str]:
     ]
     if accuracy is not None:
         lines.append(f"Test accuracy: {accuracy:.2%}.")
+    if layers := summary.get("silent_layers"):
+        lines.append(silence(layers))
     if (epsilon := summary.get("epsilon")) is not None:
         lines.append(f"Privacy: epsilon {_rounded_up(epsilon)} at delta {summary['delta']:g}.")
     if (epsilon := summary.get("gradient_epsilon")) is not None:
@@ -51,6 +53,14 @@ def outcome(summary: dict[str, Any]) -> list[str]:
     if skipped := summary.get("skipped_rounds"):
         lines.append(f"No update reached the model in {skipped:,} of the rounds.")
     return lines
+
+
+def silence(layers: str) -> str:
+    """What it means that those layers are silent, and the cure."""
+    return (
+        f"No neuron of {layers} fires on the test set, so the network may never do better than "
+        "chance. Lower network.neuron.threshold (try 0.2), or scale up the inputs."
+    )
 
 
 def _rounded_up(epsilon: float) -> str:

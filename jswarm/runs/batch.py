@@ -1,5 +1,6 @@
 """The host's loop: advances a batch of runs round by round, and saves them now and then."""
 
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -12,11 +13,15 @@ from jax.sharding import Mesh
 from jswarm.core import trees
 from jswarm.core.errors import InputError
 from jswarm.data import Dataset
+from jswarm.report.wording import silence
 from jswarm.runs import hosts
 from jswarm.runs.compilation import compile_points
 from jswarm.runs.run import Run
+from jswarm.runs.summary import silent_layers
 from jswarm.simulation import Record
 from jswarm.simulation.parallel import POINTS, Points
+
+_log = logging.getLogger(__name__)
 
 # Quick rounds are saved in groups, so that saving takes about a twentieth of the time.
 _RUNNING_PER_SAVING = 20
@@ -63,6 +68,7 @@ class _Batch:
             run.compile_s += seconds
         self.open = self.left > 0  # has no last summary yet
         self.diverged = np.zeros_like(self.open)
+        self.warned = False
         self.unsaved: list[Record] = []
         self.kept = np.zeros_like(self.left)  # how many of those rounds count, for each run
 
@@ -98,9 +104,17 @@ class _Batch:
         self.unsaved.append(record)
         self.kept += live & record.finite  # The round that diverged is not kept.
         self.diverged |= live & ~record.finite
+        self._warn_of_silence(record, live & record.finite)
         goes_on = live & record.finite & ~record.spent & ~record.exhausted
         self.left = np.where(goes_on, self.left - 1, 0)
         return record
+
+    def _warn_of_silence(self, record: Record, counted: np.ndarray) -> None:
+        """Once for the batch. Each run's summary has its own silent layers."""
+        for i in np.flatnonzero(counted).tolist():
+            if record.test and not self.warned and (layers := silent_layers(record.test, i)):
+                _log.warning(f"{self.runs[i].path}, round {record.round[i]}: {silence(layers)}")
+                self.warned = True
 
     def _save(self) -> None:
         if not self.unsaved:

@@ -32,7 +32,7 @@ class Budget:
         """Each UAV's epsilon after each round, `[rounds, K]`, under the name of its column."""
         if not self._privacy:
             return {}
-        return {self._name: np.stack([self._privacy.spent(row) for row in rounds_trained])}
+        return {self._name: self._privacy.spent(rounds_trained)}
 
     def summary(self, rounds_trained: jax.Array) -> dict[str, float]:
         """The run's epsilon, which is the largest, and its delta."""

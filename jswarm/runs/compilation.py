@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -16,6 +17,13 @@ _LOCK = threading.Lock()
 
 quick_init = jax.jit(init, compiler_options={"xla_backend_optimization_level": 1})
 """`init` runs once, so optimising it would take longer than it saves."""
+
+
+@contextlib.contextmanager
+def in_32_bits() -> Iterator[None]:
+    """Sets `jax_enable_x64` aside in this thread, since it would change a seed's random draws."""
+    with jax.enable_x64(False):
+        yield
 
 
 def use_persistent_cache() -> None:

@@ -10,12 +10,15 @@ from ml_collections import ConfigDict
 from jswarm.core.component import component, replace
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field, settings_of
-from jswarm.core.keys import Settings, nest
+from jswarm.core.keys import Settings, flatten, nest
 from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Source
+from jswarm.data.dataset import ShapedByContents
 from jswarm.data.partitions import PARTITIONS, Iid, Partitioner, deal
 from jswarm.data.sources import SOURCES
 from jswarm.runs import presets, schema
+from jswarm.runs.filled_config import FilledConfig
 from jswarm.simulation import Experiment, calibrate, disclosure, fit_to_device
+from jswarm.snn.networks import for_input
 
 Config: TypeAlias = str | Path | ConfigDict | Mapping[str, Any]
 """A preset's name, a config file, or settings: nested, or with dotted keys."""
@@ -37,6 +40,16 @@ class Plan(NamedTuple):
 
     setup: Setup
     experiment: Experiment
+    chosen: frozenset[str] = frozenset()  # the keys that were set, even if to their defaults
+
+    @property
+    def parts(self) -> tuple[Setup, Experiment]:
+        return self.setup, self.experiment
+
+    @property
+    def uses_horizon(self) -> bool:
+        """Whether `planned_rounds` has any effect."""
+        return self.experiment.private or self.experiment.training.schedule.spans_the_run
 
     @classmethod
     def resolve(cls, config: Config, overrides: Mapping[str, Any] | None = None) -> "Plan":
@@ -46,13 +59,28 @@ class Plan(NamedTuple):
     @classmethod
     def read(cls, config: Config) -> "Plan":
         """The first half of `resolve`, which the points of a sweep share."""
-        settings = nest(presets.read(config) if isinstance(config, str | Path) else config)
+        given = presets.read(config) if isinstance(config, str | Path) else config
+        plan = cls(Setup(), Experiment())
+        if isinstance(given, FilledConfig) and given.origin:
+            chosen, edits = given.choices_and_edits()
+            return plan._update(nest(chosen))._update(nest(edits))
+        settings = nest(given)
         for part in (Setup, Experiment):
             settings = schema.drop_leftovers(part, settings)
-        return cls(Setup(), Experiment())._update(settings)
+        plan = plan._update(settings)
+        # A config that lists everything, as config.json does, has chosen none of its defaults.
+        lists_all = settings.keys() >= {*settings_of(Setup), *settings_of(Experiment)}
+        return plan._replace(chosen=frozenset()) if lists_all else plan
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Plan":
-        return self._update(nest(overrides))._with_public_split()
+        return self._update(nest(overrides))._with_public_split()._with_private_data()
+
+    def fitted_to(self, dataset: Dataset) -> "Plan":
+        """The plan with what the data decides: whether the network's input is spikes."""
+        network = for_input(self.experiment.network, dataset.spikes)
+        if network is self.experiment.network:
+            return self
+        return self._replace(experiment=replace(self.experiment, {"network": network}))
 
     def with_horizon(self, planned_rounds: int) -> "Plan":
         """The plan with `planned_rounds` filled in, unless it is set."""
@@ -80,7 +108,7 @@ class Plan(NamedTuple):
                 "Choose another --workdir; or to go on there, name it and set "
                 f"planned_rounds={planned_rounds}."
             )
-        if planned_rounds not in (None, plan.experiment.planned_rounds):
+        if self.uses_horizon and planned_rounds not in (None, plan.experiment.planned_rounds):
             raise InputError(f"planned_rounds was {planned_rounds} in {folder}.")
         return plan
 
@@ -108,14 +136,23 @@ class Plan(NamedTuple):
             return self._replace(setup=replace(self.setup, {"data.validation": examples}))
         return self
 
+    def _with_private_data(self) -> "Plan":
+        """Under privacy, keeps a reader from taking shapes and scales from training examples."""
+        if self.experiment.private and isinstance(self.setup.data, ShapedByContents):
+            return self._replace(setup=replace(self.setup, {"data.private": True}))
+        return self
+
     def _update(self, settings: Settings) -> "Plan":
         on_host, valid = settings_of(Setup), [*settings_of(Setup), *settings_of(Experiment)]
         for key in settings:
             if key not in valid:
                 raise schema.unknown_key(key, valid)
+        for_host = {key: value for key, value in settings.items() if key in on_host}
+        for_device = {key: value for key, value in settings.items() if key not in on_host}
         return Plan(
-            schema.update(self.setup, {k: v for k, v in settings.items() if k in on_host}),
-            schema.update(self.experiment, {k: v for k, v in settings.items() if k not in on_host}),
+            schema.update(self.setup, for_host, self.chosen),
+            schema.update(self.experiment, for_device, self.chosen),
+            self.chosen.union(flatten(settings)),
         )
 
 
@@ -127,7 +164,9 @@ def configure(
     >>> configure("shang", {"election.name": "fixed", "election.uav": 3}).election.uav
     3
     """
-    return ConfigDict(Plan.resolve(config, overrides).settings(), type_safe=False)
+    plan = Plan.resolve(config, overrides)
+    chosen = plan.chosen.union(flatten(plan.settings(defaults=False)))
+    return FilledConfig.of(plan.settings(), chosen)
 
 
 def prepare(config: Config = presets.DEFAULT) -> tuple[Experiment, Data]:

@@ -18,6 +18,7 @@ from jswarm.core import checkpoint
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, atomic_write, write_text
 from jswarm.core.keys import Settings, flatten
+from jswarm.report.provenance import CORRECTION
 from jswarm.report.reading import ERROR_FILE
 from jswarm.runs import hosts
 from jswarm.runs.identity import Identity, differences
@@ -35,7 +36,7 @@ class RunFolder:
     """
 
     def __init__(self, path: Path, settings: Settings, identity: Identity) -> None:
-        self.path, self._identity = path, identity
+        self.path, self.identity = path, identity
         stored = path / "checkpoint.npz"
         self.checkpoint = checkpoint.load(stored) if stored.exists() else None
         self._check_same_run(settings)
@@ -72,7 +73,7 @@ class RunFolder:
         if not hosts.is_writer():
             return
         tables = self._tables | {name: self._extend(name, frame) for name, frame in rows.items()}
-        header = header | {"identity": self._identity, "tables": tables}
+        header = header | {"identity": self.identity.facts, "tables": tables}
         checkpoint.save(self.path / "checkpoint.npz", state, header)
         self._tables = tables
 
@@ -106,7 +107,7 @@ class RunFolder:
     def _check_same_run(self, settings: Settings) -> None:
         config = self.path / "config.json"
         if self.checkpoint:
-            changed = differences(self.checkpoint.header["identity"], self._identity)
+            changed = self.identity.differences(self.checkpoint.header["identity"])
         elif found := [name for name in _RESULTS if (self.path / name).exists()]:
             raise InputError(
                 f"{self.path} holds {found[0]} but no checkpoint. Choose another --workdir."
@@ -116,9 +117,16 @@ class RunFolder:
                 stored = flatten(json.loads(config.read_bytes()))
             except (OSError, ValueError, AttributeError):
                 raise InputError(f"{config} is not a run's. Choose another --workdir.") from None
-            changed = differences(stored, flatten(settings))
+            shared = {key: x for key, x in flatten(settings).items() if key in stored}
+            changed = differences(stored, shared)
         else:
             changed = []
+        if changed and all(key.startswith(CORRECTION) for key in changed):
+            fixes = " and ".join(key.removeprefix(CORRECTION) for key in changed)
+            raise InputError(
+                f"{self.path} was run before jswarm corrected {fixes}, so it can be read but not "
+                "continued. Choose another --workdir, and see the changelog."
+            )
         if changed:
             raise InputError(
                 f"{self.path} holds another run, which differs in {', '.join(changed[:8])}. "

@@ -1,5 +1,6 @@
 """`train`: one config, run into one folder."""
 
+import functools
 import logging
 import math
 import time
@@ -12,11 +13,11 @@ from jswarm.report.reading import TWIN_FOLDER
 from jswarm.runs import allocator, callbacks, hosts, presets
 from jswarm.runs.batch import Layout, drive
 from jswarm.runs.callbacks import OnRound
-from jswarm.runs.compilation import use_persistent_cache
+from jswarm.runs.compilation import in_32_bits, use_persistent_cache
 from jswarm.runs.config import Config, Plan
 from jswarm.runs.devices import for_run, split_cpu
 from jswarm.runs.folder import RunFolder
-from jswarm.runs.identity import identify, short_hash
+from jswarm.runs.identity import identify, locate
 from jswarm.runs.run import Run
 from jswarm.simulation import Record, disclosure
 from jswarm.simulation.memory import Device, fit
@@ -39,6 +40,7 @@ class Result(NamedTuple):
     summary: dict[str, Any]  # as in summary.json
 
 
+@in_32_bits()
 def train(
     config: Config = presets.DEFAULT,
     overrides: Mapping[str, Any] | None = None,
@@ -70,12 +72,14 @@ def _train(
     devices: int | None,
 ) -> Result:
     dataset = plan.setup.data.load()
-    identity, partition = identify(plan, dataset.fingerprint()), plan.deal(dataset)
-    hosts.require_same((identity, plan.setup.rounds, plan.setup.paired), "settings or data")
+    plan = plan.fitted_to(dataset)
+    identity, partition = identify(plan, dataset, dataset.fingerprint()), plan.deal(dataset)
+    hosts.require_same((identity.facts, plan.setup.rounds, plan.setup.paired), "settings or data")
     fitted = fit(plan.experiment, Data(dataset, partition), Device.default())
     mesh = device_mesh(1, for_run(devices, fitted, plan.experiment, Data(dataset, partition)))
     dataset = hosts.place(dataset, mesh)
-    path = Path(workdir or Path("runs") / f"{label}-{short_hash(identity)}").expanduser()
+    usual = functools.partial(locate, plan, identity, lambda x: Path("runs") / f"{label}-{x[:10]}")
+    path = Path(workdir or hosts.from_writer(usual)).expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:
         run = Run(plan, fitted.widths, Data(hosts.local(dataset), partition), folder, on_round)
         _announce(run)
@@ -103,7 +107,7 @@ def _announce(run: Run) -> None:
 
 def _reporter(run: Run, on_progress: Callable[[Progress], None]) -> Callable[[Record], None]:
     """Reports where a run stands, now and after each round."""
-    progress = Progress(run.totals.rounds, run.plan.setup.rounds, run.accuracy, None)
+    progress = Progress(run.totals.rounds, run.plan.setup.rounds, run.scores.accuracy, None)
     on_progress(progress)
     first, began = progress.round, time.monotonic() - run.compile_s
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jswarm.core.errors import InputError, suggest
+from jswarm.report.reading import read_json
 
 DEFAULT = "quickstart"
 MAX_POINTS = 100_000
@@ -33,16 +34,18 @@ def headline(path: Path) -> str:
 
 
 def read(source: str | Path) -> Any:
-    """The config of a preset, or of a Python file with a `get_config()`."""
+    """The config of a preset, of a Python file with a `get_config()`, or in a JSON file."""
     return read_with_sweep(source, wanted=False)[0]
 
 
 def read_with_sweep(source: str | Path, wanted: bool = True) -> tuple[Any, Any]:
     """That config, and what the file's `get_sweep()` returns, if it has one."""
     path = presets().get(str(source), Path(source).expanduser())
+    if path.suffix.lower() == ".json":
+        return read_json(path, []), None
     if path.suffix.lower() != ".py":
         hint = suggest(source, presets())
-        raise InputError(f"{str(source)!r} is neither a preset nor a .py file. {hint}")
+        raise InputError(f"{str(source)!r} is neither a preset nor a .py or .json file. {hint}")
     if not path.is_file():
         raise InputError(f"There is no config file {path}.")
     try:

@@ -1,12 +1,11 @@
 """One run on the host: where it stands, and what it keeps in its folder."""
 
-import math
+import datetime
 import time
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from jswarm.core import trees
 from jswarm.core.component import replace
@@ -17,7 +16,7 @@ from jswarm.runs.compilation import quick_init
 from jswarm.runs.config import Plan
 from jswarm.runs.folder import RunFolder
 from jswarm.runs.model import describe_model
-from jswarm.runs.summary import environment, summarize
+from jswarm.runs.summary import LastScores, environment, summarize
 from jswarm.runs.tables import Totals, partition_csv, tabulate
 from jswarm.simulation import Record, State, init, score
 
@@ -43,7 +42,8 @@ class Run:
         experiment = replace(self.plan.experiment, self.widths)
         self.budget = Budget(experiment, data, header.get("schedule"))
         self.experiment = trees.to_host(self.budget.experiment)
-        self.accuracy: float | None = header.get("accuracy")
+        self.scores = LastScores(*(header.get(name) for name in LastScores._fields))
+        self.started: str | None = header.get("started") if header else _now()
         self.ending: str | None = header.get("ending")
         self.began = time.monotonic() - header.get("wall_s", 0.0)
         self.compile_s: float = header.get("compile_s", 0.0)
@@ -76,8 +76,7 @@ class Run:
         self.state = state
         self.ending = "spent" if records.spent[-1] else None
         self.ending = self.ending or ("exhausted" if records.exhausted[-1] else None)
-        for accuracy in records.test.accuracy if records.test else ():
-            self._note_accuracy(accuracy)
+        self.scores = self.scores.after(records.test, records.validation)
         self.folder.commit(state, rows, self._header())
         if self.rounds_left or self.on_round:
             self._summarize("running")
@@ -90,7 +89,8 @@ class Run:
             return self._summarize("diverged")
         if self.totals.rounds % self.experiment.evaluation.every and self.state.model is not None:
             # Only for the summary: a row with a score would differ from a longer run's.
-            self._note_accuracy(score(self.experiment, self.data, self.state.model)[0].accuracy)
+            final = score(self.experiment, self.data, self.state.model)
+            self.scores = self.scores.after(*trees.stack([final]))
         ended_early = self.ending == "spent" or self.totals.rounds < self.plan.setup.rounds
         return self._summarize(str(self.ending) if ended_early else "finished")
 
@@ -101,14 +101,10 @@ class Run:
         shapes = jax.eval_shape(trees.unwrap_keys, init.eval_shape(*arguments))
         return self.folder.checkpoint.restore(shapes)
 
-    def _note_accuracy(self, accuracy: jax.Array) -> None:
-        if not math.isnan(accuracy):
-            self.accuracy = float(str(np.float32(accuracy)))  # The digits that the table shows.
-
     def _header(self) -> dict[str, Any]:
         return self._execution() | {
             "totals": self.totals._asdict(),
-            "accuracy": self.accuracy,
+            **self.scores._asdict(),
             "ending": self.ending,
             "planned_rounds": self.experiment.planned_rounds,
             "schedule": self.budget.stored,
@@ -117,10 +113,20 @@ class Run:
 
     def _execution(self) -> dict[str, Any]:
         wall_s = round(time.monotonic() - self.began, 3)
-        return {"widths": self.widths, "wall_s": wall_s, "compile_s": round(self.compile_s, 3)}
+        times = {"started": self.started, "wall_s": wall_s, "compile_s": round(self.compile_s, 3)}
+        return {"widths": self.widths} | times
+
+    def _provenance(self) -> dict[str, Any]:
+        horizon = self.experiment.planned_rounds if self.plan.uses_horizon else None
+        facts, sources = self.folder.identity
+        return {"horizon": horizon, "identity": facts, "sources": sources}
 
     def _summarize(self, status: str) -> None:
         budget = self.budget.summary(self.state.rounds_trained)
-        summary = summarize(status, self.totals, self.accuracy, budget) | environment()
-        self.summary = summary | self.layout | self._execution()
+        summary = summarize(status, self.totals, self.scores, budget) | environment()
+        self.summary = summary | self.layout | self._execution() | self._provenance()
         self.folder.write_json("summary.json", self.summary)
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import pkgutil
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, TypeVar
 
 import jax
@@ -24,19 +24,24 @@ def is_section(item: Field) -> bool:
     return item.choices is not None or dataclasses.is_dataclass(item.kind)
 
 
-def update(instance: T, settings: Settings, prefix: str = "") -> T:
-    """A copy of a component with nested settings applied. Text is parsed by each field's type."""
-    return _build(type(instance), vars(instance), settings, prefix)
+def update(instance: T, settings: Settings, chosen: Set[str] = frozenset(), prefix: str = "") -> T:
+    """A copy of a component with nested settings applied. Text is parsed by each field's type.
+
+    Under a new name, a field that both components have keeps its value if that was set: if it
+    is not the old default, or its dotted key is among those `chosen`.
+    """
+    return _build(type(instance), vars(instance), settings, chosen, prefix)
 
 
-def _build(cls: type[T], values: Settings, settings: Settings, prefix: str) -> T:
+def _build(cls: type[T], values: Settings, settings: Settings, chosen: Set[str], prefix: str) -> T:
     fields, values = settings_of(cls), dict(values)
     for name, value in settings.items():
         if name not in fields:
             raise unknown_key(name, list(fields), prefix)
         item = fields[name]
         if is_section(item):
-            values[name] = _section(item, values.get(name, item.default), value, f"{prefix}{name}.")
+            current = values.get(name, item.default)
+            values[name] = _section(item, current, value, chosen, f"{prefix}{name}.")
         else:
             values[name] = _parse(item, value) if isinstance(value, str) else value
     for name, item in fields.items():
@@ -59,27 +64,50 @@ def unknown_key(name: str, valid: list[str], prefix: str = "") -> UnknownKeyErro
     return error
 
 
-def _section(item: Field, current: Any, value: Any, prefix: str) -> Any:
-    if dataclasses.is_dataclass(value):
-        _check_class(value if isinstance(value, type) else type(value), item, prefix)
-        return _build(value, {}, {}, prefix) if isinstance(value, type) else value
-    if not isinstance(value, dict) and item.choices is None:
+def _section(item: Field, current: Any, value: Any, chosen: Set[str], prefix: str) -> Any:
+    if not isinstance(value, dict) and not dataclasses.is_dataclass(value) and item.choices is None:
         raise InputError(f"{prefix[:-1]} takes keys, such as {prefix}{next(iter(vars(current)))}.")
     settings = dict(value) if isinstance(value, dict) else {"name": value}
     cls = type(current)
-    if item.choices is not None and "name" in settings:
+    if "name" in settings and (item.choices is not None or not isinstance(value, dict)):
         name = settings.pop("name")
-        if dataclasses.is_dataclass(name):
-            return update(_section(item, current, name, prefix), settings, prefix)
+        if dataclasses.is_dataclass(name) and not isinstance(name, type):
+            _check_class(type(name), item, prefix)
+            return update(name, settings, chosen, prefix) if settings else name
         cls = _find_class(name, item, prefix)
-    # Under a new name, only the settings that both components share keep their values.
+    return _build(cls, _kept(current, cls, chosen, prefix), settings, chosen, prefix)
+
+
+def _kept(current: Any, cls: type, chosen: Set[str], prefix: str) -> Settings:
+    """The values of a component that one of another class takes over."""
+    if not dataclasses.is_dataclass(current):
+        return {}
     old, new = settings_of(type(current)), settings_of(cls)
-    shared = {key: getattr(current, key) for key in new if old.get(key) == new[key]}
-    return _build(cls, shared, settings, prefix)
+
+    def is_kept(name: str) -> bool:
+        before, after, value = old[name], new[name], getattr(current, name)
+        if before == after:
+            return True
+        alike = before.kind == after.kind or {before.kind, after.kind} <= {float, PerUav}
+        if not alike or (value is None and not after.optional):
+            return False
+        was_chosen = any(f"{key}.".startswith(f"{prefix}{name}.") for key in chosen)
+        return was_chosen or not _is_default(before, value)
+
+    return {name: getattr(current, name) for name in new if name in old and is_kept(name)}
+
+
+def _is_default(item: Field, value: Any) -> bool:
+    if is_section(item):
+        return type(value) is type(item.default) and describe(value) == describe(item.default)
+    return np.array_equal(value, item.default)
 
 
 def _find_class(name: Any, item: Field, prefix: str) -> type:
     choices = item.choices or {}
+    if isinstance(name, type):
+        _check_class(name, item, prefix)
+        return name
     if isinstance(name, str) and name in choices:
         return choices[name]
     if ":" not in str(name):
@@ -132,7 +160,7 @@ def describe(instance: Any, defaults: bool = True) -> Settings:
                 section = {"name": name_of(type(value), item.choices)} | section
             if section or defaults:
                 settings[name] = section
-        elif defaults or not np.array_equal(value, item.default):
+        elif defaults or not _is_default(item, value):
             settings[name] = np.asarray(value).tolist()
     return settings
 
@@ -143,14 +171,14 @@ def name_of(cls: type, choices: Mapping[str, type]) -> str:
     return names.get(cls, f"{cls.__module__}:{cls.__qualname__}")
 
 
-def outside_classes(instance: Any) -> Iterator[type]:
-    """The classes within a component that are the user's own."""
+def outside_classes(instance: Any, prefix: str = "") -> Iterator[tuple[str, type]]:
+    """The classes within a component that are the user's own, by key."""
     for name, item in settings_of(type(instance)).items():
         if is_section(item):
             value = getattr(instance, name)
             if not type(value).__module__.startswith("jswarm."):
-                yield type(value)
-            yield from outside_classes(value)
+                yield prefix + name, type(value)
+            yield from outside_classes(value, f"{prefix}{name}.")
 
 
 def derived(instance: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

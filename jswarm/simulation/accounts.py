@@ -21,6 +21,16 @@ class Accounts(NamedTuple):
     returned: jax.Array  # [K] is back from the dock
 
 
+def first_charge(experiment: Experiment, key: jax.Array, flight: Flight) -> Charge:
+    """The batteries before the first round."""
+    battery, airframe = experiment.battery, experiment.airframe
+    charge = battery.init(key, airframe, flight)
+    if not _can_strand(experiment):
+        return charge
+    none = jnp.zeros_like(charge.charge_j)
+    return battery.settle(charge, airframe, flight, none, _too_low(experiment, charge), none)[0]
+
+
 def open_books(experiment: Experiment, state: State, busy: jax.Array) -> Timeline:
     """The timeline at a round's start."""
     airframe, flight = experiment.airframe, state.flight
@@ -54,12 +64,26 @@ def close_books(
 
     was_here = state.charge.available
     absent_s = jnp.where(timeline.present, 0, jnp.maximum(durations.total_s - timeline.stayed_s, 0))
+    leaving = ~timeline.present
+    if _can_strand(experiment):
+        drained = state.charge._replace(charge_j=state.charge.charge_j - ledger.total_j)
+        may_carry_on = busy & ~outcome.aggregated & bool(experiment.deadline.max_age)
+        leaving |= _too_low(experiment, drained) & ~may_carry_on
     charge, errands = experiment.battery.settle(
-        state.charge, experiment.airframe, flight, ledger.total_j, ~timeline.present, absent_s
+        state.charge, experiment.airframe, flight, ledger.total_j, leaving, absent_s
     )
     ledger = ledger._replace(transit_j=errands.transit_j)
     returned = charge.available & ~(was_here & timeline.present)
     return Accounts(durations, ledger, flight, charge, errands.charged_j, returned)
+
+
+def _can_strand(experiment: Experiment) -> bool:
+    """A perched UAV that is too low to be chosen would never drain to its reserve, and recharge."""
+    return experiment.airframe.perch_when_idle and experiment.selection.lowest_battery() is not None
+
+
+def _too_low(experiment: Experiment, charge: Charge) -> jax.Array:
+    return jnp.asarray(experiment.battery.level(charge) < experiment.selection.lowest_battery())  # type: ignore[operator]
 
 
 def _airborne(experiment: Experiment, busy: jax.Array) -> jax.Array:

@@ -32,6 +32,9 @@ from jswarm.simulation.work import Memory, Work
 from jswarm.snn import Operations, Variables
 from jswarm.swarm import Example
 
+# Of the three products that training takes in each layer, one is the forward pass.
+_FORWARD_SHARE = 1 / 3
+
 
 def within_budget(experiment: Experiment, rounds_trained: jax.Array) -> jax.Array:
     """Which UAVs may train for another round, `[K]`."""
@@ -50,21 +53,47 @@ def expected_examples(experiment: Experiment, data: Data) -> jax.Array:
 
 
 def training_s(experiment: Experiment, data: Data) -> jax.Array:
-    """How long each UAV takes to train, `[K]`."""
+    """How long each UAV takes to train, and then to measure what the rules read, `[K]`."""
+    example = _example(experiment, data, backward=True)
+    seconds = experiment.processor.training_s(expected_examples(experiment, data), example)
+    if passes := disclosure.passes_for_rules(experiment):
+        seconds += passes * _probe_s(experiment, data, disclosure.source_is_public(experiment))
+    return seconds
+
+
+def poll_s(experiment: Experiment, data: Data) -> jax.Array:
+    """How long each UAV would take to answer a poll, `[K]`."""
+    return _probe_s(experiment, data, public=False)
+
+
+def _probe_s(experiment: Experiment, data: Data, public: bool) -> jax.Array:
+    """How long each UAV takes to run a model over the examples of `_probe`, `[K]`."""
+    held, most = jnp.asarray(data.partition.size, float), experiment.rates.examples
+    if public:
+        validation = data.dataset.validation
+        held = jnp.full_like(held, len(validation.labels) if validation else most)
+    example = _example(experiment, data, backward=False)
+    return experiment.processor.training_s(jnp.minimum(held, most), example)
+
+
+def _example(experiment: Experiment, data: Data, backward: bool) -> Example:
+    """The work of one example: forward and back, or only forward."""
 
     def operations(firing_rate: float) -> Operations:
         model = trees.zeros_like(experiment.model_shapes(data))
         _, activity = experiment.classifier(data).observe(model, data.dataset.blank_batch())
         if not activity.counts_all(model["params"]):
             raise InputError("processor charges by operations, which some layers do not count.")
-        return activity.training_operations(firing_rate)
+        count = activity.training_operations if backward else activity.operations
+        return count(firing_rate)
 
-    example = Example(float(data.dataset.example_bits), operations)
-    return experiment.processor.training_s(expected_examples(experiment, data), example)
+    return Example(data.dataset.example_bits * (1.0 if backward else _FORWARD_SHARE), operations)
 
 
-def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, PyTree]:
-    """The round's cohort, and the selection's next state."""
+def invite(
+    experiment: Experiment, data: Data, state: State
+) -> tuple[Cohort, jax.Array | None, PyTree]:
+    """The round's cohort; who was polled, `[K]`, if any can be; and the selection's next state."""
     size = jnp.asarray(data.partition.size)
     ready = state.charge.available & state.in_sync & within_budget(experiment, state.rounds_trained)
     if state.backlog is not None:
@@ -77,9 +106,12 @@ def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, Py
         size=size,
     )
     key = stream(state.key, "selection", state.round)
+    polled = None
     if "poll" in experiment.selection.reads:
-        polled = experiment.selection.poll(key, state.selection, roster)
-        roster = roster._replace(loss=_poll(experiment, data, state, polled, roster.eligible))
+        asked = experiment.selection.poll(key, state.selection, roster)
+        asked = asked._replace(mask=asked.mask & roster.eligible[asked.uavs])
+        roster = roster._replace(loss=_poll(experiment, data, state, asked))
+        polled = asked.spread(asked.mask, len(size), False)
     cohort, selection_state = experiment.selection.invite(key, state.selection, roster)
     # A UAV named twice would train twice on one round's budget, so only its first slot counts.
     slots = jnp.arange(len(cohort.mask))
@@ -94,7 +126,7 @@ def invite(experiment: Experiment, data: Data, state: State) -> tuple[Cohort, Py
     cohort = cohort._replace(uavs=(cohort.uavs % len(size))[order], mask=mask[order])
     truth = roster._replace(class_counts=jnp.asarray(data.partition.class_counts))
     metrics = join_columns(describe_cohort(cohort, truth), cohort.metrics)
-    return cohort._replace(metrics=metrics), selection_state
+    return cohort._replace(metrics=metrics), polled, selection_state
 
 
 def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> Work:
@@ -104,8 +136,8 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> W
         unknown = jnp.full(cohort.mask.shape, jnp.nan)
         # With no update to compress, a random one stands in for its size.
         start = experiment.init_model(stream(state.key, "weights"), data)
-        memory = experiment.init_memory(start)
-        bits = _send(experiment, data, state.key, None, memory, trees.zeros_like(start), start)[1]
+        bits = experiment.compression.usual_bits(stream(state.key, "compression"), start["params"])
+        bits = jnp.float32(bits + _whole_bits(experiment, data))
         return Work({}, Report(unknown), {"train_loss": unknown}, jnp.full_like(unknown, bits))
     public = disclosure.probes_in_public(experiment)
     with_rates = disclosure.measures_rates(experiment)
@@ -154,17 +186,22 @@ def _send(
     if faulty is not None:
         told = trees.select(faulty, experiment.faults.corrupt(stream(key, "fault"), change), change)
     sent = experiment.compression.compress(stream(key, "compression"), memory.compression, told)
-    whole_bytes = trees.count_bytes(model) - trees.count_bytes(change)
-    if experiment.pooled_bits(data):  # The leader then needs each UAV's memory.
-        whole_bytes += trees.count_bytes(memory.rule)
     if sent.change is not change:  # Subtracting and adding again would round.
         model = model | {"params": jax.tree.map(jnp.add, start["params"], sent.change)}
-    return model, jnp.float32(sent.bits + 8.0 * whole_bytes), Memory(memory.rule, sent.memory)
+    bits = jnp.float32(sent.bits + _whole_bits(experiment, data))
+    return model, bits, Memory(memory.rule, sent.memory)
 
 
-def _poll(
-    experiment: Experiment, data: Data, state: State, polled: Cohort, eligible: jax.Array
-) -> jax.Array:
+def _whole_bits(experiment: Experiment, data: Data) -> float:
+    """What an upload holds beside the change in parameters, and so is not compressed."""
+    model = experiment.model_shapes(data)
+    whole = [value for name, value in model.items() if name != "params"]
+    if experiment.pooled_bits(data):  # The leader then needs each UAV's memory.
+        whole.append(jax.eval_shape(experiment.training.rule.init, model["params"]))
+    return 8.0 * trees.count_bytes(whole)
+
+
+def _poll(experiment: Experiment, data: Data, state: State, polled: Cohort) -> jax.Array:
     """The current model's loss on the own data of each UAV polled, and NaN for the rest, `[K]`."""
 
     def loss_of(uav: jax.Array) -> jax.Array:
@@ -172,7 +209,6 @@ def _poll(
 
     with jax.default_matmul_precision(experiment.precision):
         losses = across_devices(lambda uavs: jax.lax.map(loss_of, uavs), polled.uavs)
-    polled = polled._replace(mask=polled.mask & eligible[polled.uavs])
     return polled.spread(losses, experiment.uavs, jnp.nan)
 
 

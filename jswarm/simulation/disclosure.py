@@ -51,12 +51,29 @@ def measures_rates(experiment: Experiment) -> bool:
     return not experiment.training.skip and (experiment.rates.record or "rates" in experiment.reads)
 
 
+def source_is_public(experiment: Experiment) -> bool:
+    source = experiment.rates.source
+    return source == "public" or (source == "auto" and experiment.private)
+
+
 def probes_in_public(experiment: Experiment) -> bool:
     """Whether clients' models are run on the public split, and not on their own data."""
-    source = experiment.rates.source
-    public = source == "public" or (source == "auto" and experiment.private)
-    needs_loss = experiment.private and "loss" in experiment.reads and not experiment.training.skip
-    return public and (measures_rates(experiment) or needs_loss)
+    needs_loss = _reads_public_loss(experiment) and not experiment.training.skip
+    return needs_loss or (source_is_public(experiment) and measures_rates(experiment))
+
+
+def passes_for_rules(experiment: Experiment) -> int:
+    """How often a client that trains runs a model to tell the rules its rates, or its loss.
+
+    What is measured only for the tables is free, as the test score is.
+    """
+    rules = experiment.selection, experiment.aggregation
+    rates = [1 + rule.reads_start_rates for rule in rules if "rates" in rule.reads]
+    return max(rates, default=int(_reads_public_loss(experiment)))
+
+
+def _reads_public_loss(experiment: Experiment) -> bool:
+    return experiment.private and "loss" in experiment.reads and source_is_public(experiment)
 
 
 def escapes_epsilon(experiment: Experiment) -> bool:

@@ -132,11 +132,12 @@ def _merge(
     size, age, arrival_s = trees.index(
         (jnp.asarray(data.partition.size), jobs.age, arrival_s), slots.uavs
     )
+    weight = jnp.ones_like(size) if experiment.selection.draws_by_size else None
     merged = experiment.aggregation.aggregate(
         stream(state.key, "aggregation", state.round),
         state.aggregation,
         state.model,
-        Updates(work.models, work.reports, size, slots.mask, age, arrival_s),
+        Updates(work.models, work.reports, size, slots.mask, age, arrival_s, weight),
     )
     model, server_state = experiment.server.step(state.server, state.model, merged.model)
     return Learnt(model, merged.state, server_state), merged.metrics

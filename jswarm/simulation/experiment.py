@@ -26,7 +26,7 @@ from jswarm.privacy.mechanisms import MECHANISMS, DpSgd, NoPrivacy, Privacy
 from jswarm.simulation.start import Start
 from jswarm.simulation.work import Memory
 from jswarm.snn.losses import LOSSES, Loss, RateMse
-from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables
+from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables, for_input
 from jswarm.swarm.airframe import Airframe
 from jswarm.swarm.battery import BATTERIES, Battery, Unlimited
 from jswarm.swarm.channel import CHANNELS, AirToGround, Channel, LogDistance
@@ -121,7 +121,7 @@ class Experiment:
 
     def classifier(self, data: Data) -> Classifier:
         """The network as a Flax module, with as many outputs as the data has classes."""
-        return Classifier(self.network, data.dataset.classes)
+        return Classifier(for_input(self.network, data.dataset.spikes), data.dataset.classes)
 
     def init_model(self, key: jax.Array, data: Data) -> Variables:
         """The network's initial weights."""

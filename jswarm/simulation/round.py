@@ -13,13 +13,14 @@ from jswarm.core.streams import stream
 from jswarm.data import Data
 from jswarm.federated import Cohort, Scores, evaluate
 from jswarm.simulation import clients
-from jswarm.simulation.accounts import close_books, open_books
+from jswarm.simulation.accounts import close_books, first_charge, open_books
 from jswarm.simulation.exchange import exchange
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.memory import fit_to_device
 from jswarm.simulation.state import Record, State, UavRecord
 from jswarm.simulation.work import Jobs, Memory
 from jswarm.snn import Variables
+from jswarm.swarm import Phase, Timeline
 
 
 @jax.jit
@@ -34,7 +35,7 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
         round=jnp.zeros((), jnp.int32),
         model=model,
         flight=flight,
-        charge=experiment.battery.init(stream(key, "battery"), experiment.airframe, flight),
+        charge=first_charge(experiment, stream(key, "battery"), flight),
         in_sync=jnp.ones(uavs, bool),
         rounds_trained=jnp.zeros(uavs, jnp.int32),
         last_energy_j=jnp.zeros(uavs),
@@ -59,7 +60,7 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
     uavs, size = experiment.uavs, jnp.asarray(data.partition.size)
 
     # 1. Invite.
-    cohort, selection_state = clients.invite(experiment, data, state)
+    cohort, polled, selection_state = clients.invite(experiment, data, state)
     selected = cohort.spread(cohort.mask, uavs, False)
 
     # 2. Train. Those who were late in the last round carry on.
@@ -67,9 +68,7 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
     jobs = Jobs.begin(cohort, work, clients.training_s(experiment, data), state.backlog)
     timeline = open_books(experiment, state, jobs.busy)
     seconds = jnp.minimum(jobs.training_s, experiment.deadline.cutoffs_s[0])
-    timeline, training = timeline.run(
-        jobs.busy & ~jobs.sending, seconds, experiment.processor.power_w()
-    )
+    timeline, training = _compute(experiment, data, timeline, polled, jobs, seconds)
     trained = training.finished & (seconds == jobs.training_s)
     finished, slow = jobs.slots(trained), training.finished & ~trained
 
@@ -159,6 +158,25 @@ def _as_of(experiment: Experiment, state: State) -> Experiment:
     processor = experiment.processor.drawn(stream(state.key, "processors"), experiment.uavs)
     changes = {"training.learning_rate": training.learning_rate * factor, "processor": processor}
     return replace(experiment, changes)
+
+
+def _compute(
+    experiment: Experiment,
+    data: Data,
+    timeline: Timeline,
+    polled: jax.Array | None,
+    jobs: Jobs,
+    seconds: jax.Array,
+) -> tuple[Timeline, Phase]:
+    """The phase of training. It begins with any poll, whose slowest answer the choice waits for."""
+    workers, power_w = jobs.busy & ~jobs.sending, experiment.processor.power_w()
+    if polled is None:
+        return timeline.run(workers, seconds, power_w)
+    timeline, poll = timeline.run(polled, clients.poll_s(experiment, data), power_w)
+    timeline, training = timeline.run(workers, seconds, power_w)
+    return timeline, training._replace(
+        duration_s=poll.duration_s + training.duration_s, energy_j=poll.energy_j + training.energy_j
+    )
 
 
 def _score_if_due(

@@ -71,16 +71,20 @@ class Activity(NamedTuple):
         spikes = sum(layer.rate * float(layer.neurons) for layer in self.firing.values())
         return jnp.asarray(spikes) / float(sum(layer.neurons for layer in self.firing.values()))
 
-    def operations(self) -> Operations:
-        """Each layer charged at the rate of its input spikes, or in full if it takes none."""
+    def operations(self, firing_rate: float | None = None) -> Operations:
+        """Each layer charged at the rate of its input spikes, or in full if it takes none.
+
+        The rates are those measured, unless one `firing_rate` is given for all layers.
+        """
         macs: jax.Array | float = 0.0
         acs: jax.Array | float = 0.0
-        for layer in self.synapses.values():
+        for depth, layer in enumerate(self.synapses.values()):
             dense = float(layer.connections * layer.passes)
-            if layer.input_rate is None:
+            # Where no neuron spikes, only the data can.
+            if layer.input_rate is None or (depth and not self.firing):
                 macs += dense
             else:
-                acs += dense * layer.input_rate
+                acs += dense * (layer.input_rate if firing_rate is None else firing_rate)
         return Operations(macs, acs)
 
     def training_operations(self, firing_rate: float) -> Operations:
@@ -89,32 +93,35 @@ class Activity(NamedTuple):
         A layer's weight gradient is as sparse as its forward pass. The gradient of its input is
         dense at every step, since silent neurons have one too; the first layer needs none.
         """
-        expected = {
-            name: layer._replace(input_rate=None if layer.input_rate is None else firing_rate)  # type: ignore[arg-type]
-            for name, layer in self.synapses.items()
-        }
-        macs, acs = self._replace(synapses=expected).operations()
-        back = sum(layer.connections * layer.passes for layer in list(expected.values())[1:])
+        macs, acs = self.operations(firing_rate)
+        back = sum(layer.connections * layer.passes for layer in list(self.synapses.values())[1:])
         return Operations(2 * macs + float(back), 2 * acs)
 
+    @property
+    def frames(self) -> int:
+        """The length of the input, as the first layer takes it: 1 if it is still."""
+        return next((layer.passes for layer in self.synapses.values()), 1)
+
     def ann_operations(self) -> Operations:
-        """One dense pass through the same layers."""
-        return Operations(float(sum(layer.connections for layer in self.synapses.values())), 0.0)
+        """A dense pass through the same layers, for each frame of the input."""
+        connections = sum(layer.connections for layer in self.synapses.values())
+        return Operations(float(connections * self.frames), 0.0)
 
     def operations_by_weights(self) -> Operations:
         """The count behind Table I of Shang et al., which understates convolutions.
 
         Each weight counts once however often it is used, at its own layer's output rate, and
-        the first layer's count again as MACs.
+        the first layer's count again as MACs, for each frame.
         """
         layers = list(self.synapses.values())
         pairs = zip(layers, self.firing.values(), strict=False)
         acs = sum(float(layer.weights * firing.steps) * firing.rate for layer, firing in pairs)
-        return Operations(float(sum(layer.weights for layer in layers[:1])), acs)
+        return Operations(float(sum(layer.weights for layer in layers[:1]) * self.frames), acs)
 
     def ann_operations_by_weights(self) -> Operations:
-        """That table's count for the ANN: one MAC for each weight."""
-        return Operations(float(sum(layer.weights for layer in self.synapses.values())), 0.0)
+        """That table's count for the ANN: one MAC for each weight and frame."""
+        weights = sum(layer.weights for layer in self.synapses.values())
+        return Operations(float(weights * self.frames), 0.0)
 
 
 def _walk(node: Mapping[str, Any], path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:

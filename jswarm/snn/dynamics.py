@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
 
+from jswarm.core.errors import InputError
 from jswarm.core.trees import PyTree
 from jswarm.snn.neurons import Neuron
 
@@ -23,7 +24,7 @@ def simulate(
     Args:
         neuron: The model.
         currents: `[T, ...]`; or `[1, ...]`, for a current that is held for `steps`.
-        steps: How long a held current lasts.
+        steps: How long a held current lasts. For a varying one, it may only be T.
 
     >>> from jswarm.snn import Lif
     >>> simulate(Lif(), jnp.array([1.1]), steps=6)[0].tolist()
@@ -48,8 +49,9 @@ def fire(
     """
     steps = _length(currents, steps)
     if pool:
-        t, h, w, b, c = currents.shape
-        currents = currents[:, : h // 2 * 2, : w // 2 * 2].reshape(t, h // 2, 2, w // 2, 2, b, c)
+        image = currents.shape[1:3]
+        neuron = jax.tree.map(lambda x: _windows(x, image) if jnp.ndim(x) > 2 else x, neuron)
+        currents = _windows(currents, image)
     if not neuron.spiking:
         spikes, _ = simulate(neuron, currents, steps)
     elif steps <= _MAX_UNROLLED:
@@ -61,12 +63,24 @@ def fire(
     return _average_windows(spikes) if pool else spikes
 
 
+def _windows(x: jax.Array, image: tuple[int, ...]) -> jax.Array:
+    """`[..., H, W, B, C]` as `[..., H / 2, 2, W / 2, 2, B, C]`."""
+    (h, w), outer, inner = image, x.shape[:-4], x.shape[-2:]
+    x = jnp.broadcast_to(x, (*outer, h, w, *inner))[..., : h // 2 * 2, : w // 2 * 2, :, :]
+    return x.reshape(*outer, h // 2, 2, w // 2, 2, *inner)
+
+
 def _at_rest(neuron: Neuron, current: jax.Array) -> PyTree:
     return neuron.init(jnp.zeros_like(current))
 
 
 def _length(currents: jax.Array, steps: int | None) -> int:
-    return len(currents) if len(currents) > 1 or steps is None else steps
+    if len(currents) > 1 and steps not in (None, len(currents)):
+        raise InputError(
+            f"steps is {steps}, but currents of shape {currents.shape} have {len(currents)}, since "
+            "time comes first. To hold a current for that long, pass currents[None]."
+        )
+    return len(currents) if steps is None else steps
 
 
 @jax.custom_vjp
@@ -127,10 +141,14 @@ def _backward(
 
     # A pass of its own, with a copy of each setting for each neuron, fuses into one loop.
     learning, currents, cotangent = lax.optimization_barrier((learning, currents, cotangent))
-    copies = jax.tree.map(lambda x: jnp.broadcast_to(x, currents.shape[1:]), learning)
+    copies, gather = jax.vjp(functools.partial(_for_each, currents.shape[1:]), learning)
     _, pull = jax.vjp(lambda x: _unroll(x, list(currents), steps, pool, keep_states=False), copies)
     each = jax.tree.map(lax.optimization_barrier, *pull(list(cotangent)))
-    return jax.tree.map(jnp.sum, each), d_currents
+    return gather(each)[0], d_currents
+
+
+def _for_each(shape: tuple[int, ...], neuron: Neuron) -> Neuron:
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, shape), neuron)
 
 
 _fire_unrolled.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -161,10 +161,11 @@ class Neurons(nn.Module):
     @nn.compact
     def __call__(self, currents: jax.Array) -> jax.Array:
         neuron, spiking = _own_neuron(self), self.neuron.spiking
-        output = fire(neuron, currents, self.steps if spiking else 1, self.pool)
+        steps = self.steps if spiking and len(currents) == 1 else len(currents)
+        output = fire(neuron, currents, steps, self.pool)
         if spiking and _reporting(self):
             # Under jit, spikes before the pool are computed only if someone reads their rates.
-            spikes = simulate(neuron, currents, self.steps)[0] if self.pool else output
+            spikes = simulate(neuron, currents, steps)[0] if self.pool else output
             report = Firing(example_rates(output), spikes.mean(0), len(output))
             self.sow(COLLECTION, "report", report)
         return output

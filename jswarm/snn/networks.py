@@ -6,10 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jswarm.core.component import component
+from jswarm.core.component import component, replace
 from jswarm.core.errors import InputError
-from jswarm.core.fields import Widths, field
-from jswarm.snn.activity import COLLECTION, Activity
+from jswarm.core.fields import Widths, field, fields_of
+from jswarm.snn.activity import COLLECTION, Activity, Operations
 from jswarm.snn.layers import (
     BatchNorm,
     Conv,
@@ -20,12 +20,13 @@ from jswarm.snn.layers import (
     count_flax_layers,
     flatten,
 )
-from jswarm.snn.neurons import NEURONS, Lif, Neuron
+from jswarm.snn.neurons import NEURONS, Lif, Neuron, Relu
 
 Variables = dict[str, Any]
 """A model as Flax holds it: `params`, and `batch_stats` if there are any."""
 
 MAX_LAYERS = 64
+_TAKES_SPIKES = "Whole-number inputs are counts of spikes. Wherever the data can tell, it decides"
 
 
 class Network(Protocol):
@@ -54,6 +55,7 @@ class ConvNet(Network):
     dropout: float = field(0.5, "Share of each dense layer's inputs dropped", low=0, below=1)
     steps: int = field(6, "Time steps for which an image is shown", low=1, high=10000)
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
+    takes_spikes: bool = field(False, _TAKES_SPIKES)
 
     def validate(self) -> None:
         _check_depth(self.hidden)
@@ -66,7 +68,7 @@ class ConvNet(Network):
                 f"network.channels has {len(self.channels)} layers, which need images of at least "
                 f"{2 ** len(self.channels)} pixels a side; the data's size is {x.shape[1:-2]}."
             )
-        spikes = False
+        spikes = self.takes_spikes
         for i, width in enumerate(self.channels, 1):
             x = Conv(width, spikes, name=f"conv{i}")(x)
             if self.norm == "batch":
@@ -92,7 +94,7 @@ class Mlp(Network):
     steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
     frames_per_step: int = field(1, "Frames of a time series summed into a step", low=1, high=10000)
     context: int = field(1, "Steps of it that the first layer sees at once", low=1, high=1000)
-    takes_spikes: bool = field(False, "The input is spikes, so the first layer only accumulates")
+    takes_spikes: bool = field(False, _TAKES_SPIKES)
     readout: str = field(
         "spikes",
         "Whether the last layer fires. A centred one is linear, and blind to its inputs' mean",
@@ -132,6 +134,20 @@ def _check_depth(hidden: Widths) -> None:
         raise InputError(f"hidden may list at most {MAX_LAYERS} layers; got {len(hidden):,}.")
 
 
+def for_input(network: Network, spikes: bool | None) -> Network:
+    """The network, told whether its input is spikes, if that is known and it has a field for it."""
+    if spikes is None or "takes_spikes" not in fields_of(type(network)):  # type: ignore[arg-type]
+        return network
+    same = vars(network)["takes_spikes"] == spikes
+    return network if same else replace(network, {"takes_spikes": spikes})
+
+
+def ann_twin(network: Network) -> Network | None:
+    """The network with `Relu` in each field that holds a neuron; None if no field does."""
+    neurons = [name for name, value in vars(network).items() if Neuron in type(value).__mro__]
+    return replace(network, dict.fromkeys(neurons, Relu())) if neurons else None
+
+
 NETWORKS = {"conv": ConvNet, "mlp": Mlp}
 
 
@@ -164,6 +180,18 @@ class Classifier(nn.Module):
         with count_flax_layers(len(inputs)):
             outputs, reports = self.apply(variables, inputs, mutable=COLLECTION)
         return outputs, Activity.gather(reports.get(COLLECTION, {}))
+
+    @nn.nowrap
+    def ann_operations(self, variables: Variables, inputs: jax.Array) -> Operations:
+        """The work of an inference in the ANN twin, as the twin itself counts it.
+
+        That depends on no weight, so under `jit` the twin is never run.
+        """
+        if (twin := ann_twin(self.network)) is not None:
+            activity = Classifier(twin, self.classes).observe(variables, inputs)[1]
+            if not activity.firing:
+                return activity.operations()
+        return self.observe(variables, inputs)[1].ann_operations()
 
 
 def predict(outputs: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jswarm.core.component import component
 from jswarm.core.fields import PerUav, field
-from jswarm.swarm.mobility import Flight
+from jswarm.swarm.mobility import Flight, root
 
 
 @component
@@ -51,7 +51,7 @@ class Airframe:
         """That of each UAV's level speed, and its weight times any climb. A descent saves none."""
         if flight.climb_mps is None:
             return self.power_w(flight.speed_mps)
-        level_mps = jnp.sqrt(jnp.maximum(flight.speed_mps**2 - flight.climb_mps**2, 0))
+        level_mps = root(flight.speed_mps**2 - flight.climb_mps**2)
         return self.power_w(level_mps) + self.weight_n * jnp.maximum(flight.climb_mps, 0)
 
     def _blade_density(self) -> jax.Array:

@@ -32,6 +32,11 @@ def distance_m(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sqrt(jnp.maximum(sum(jnp.square(a[..., i] - b[..., i]) for i in range(3)), 1.0))
 
 
+def root(x: jax.Array) -> jax.Array:
+    """The square root; but 0 at and below 0, with a slope of 0 there in place of infinity."""
+    return jnp.where(x <= 0, 0, jnp.sqrt(jnp.where(x <= 0, 1, x)))
+
+
 def reflect(x: jax.Array, half_width: jax.Array | float) -> jax.Array:
     """Folds a coordinate into +-`half_width`, as any number of bounces off the edges would."""
     return half_width - jnp.abs((x + half_width) % (4 * half_width) - 2 * half_width)

@@ -96,11 +96,11 @@ class SharedToFinish(SharedEqually):
         def needed_hz(seconds: jax.Array) -> jax.Array:
             too_much = jnp.full(bits.shape, 2.0 * self.total_hz)
             return jnp.where(
-                bits > 0, _least(lambda hz: rates_bps(hz) * seconds >= bits, too_much), 0
+                bits > 0, _least(lambda hz: rates_bps(hz) * seconds - bits, too_much), 0
             )
 
         # Just before the cutoff, so that rounding makes nobody late.
-        end_s = _least(lambda s: needed_hz(s).sum() <= self.total_hz, cutoff_s * (1 - 1e-4))
+        end_s = _least(lambda s: self.total_hz - needed_hz(s).sum(), cutoff_s * (1 - 1e-4))
         wanted_hz = needed_hz(end_s)
         order = jnp.argsort(wanted_hz)
         fits = jnp.zeros(bits.shape, bool).at[order].set(wanted_hz[order].cumsum() <= self.total_hz)
@@ -112,14 +112,25 @@ def _split(total: jax.Array | float, among: jax.Array) -> jax.Array:
     return jnp.where(among, total / jnp.maximum(among.sum(), 1), 0)
 
 
-def _least(enough: Callable[[jax.Array], jax.Array], limit: jax.Array) -> jax.Array:
-    """The least values that are enough, by bisecting their logarithms; or else the limit."""
+def _least(surplus: Callable[[jax.Array], jax.Array], limit: jax.Array) -> jax.Array:
+    """The least values at which a rising, elementwise function reaches zero; or else the limit.
 
-    def narrow(i: jax.Array, high: jax.Array) -> jax.Array:
-        middle = high * _SPAN ** (0.5 ** (i + 1))
-        return jnp.where(enough(middle), middle, high)
+    A bisection has no slope, so derivatives come from the implicit function theorem.
+    """
 
-    return jax.lax.fori_loop(0, _HALVINGS, narrow, limit)
+    def bisect(surplus: Callable[[jax.Array], jax.Array], limit: jax.Array) -> jax.Array:
+        def narrow(i: jax.Array, high: jax.Array) -> jax.Array:
+            middle = high * _SPAN ** (0.5 ** (i + 1))
+            return jnp.where(surplus(middle) >= 0, middle, high)
+
+        return jax.lax.fori_loop(0, _HALVINGS, narrow, limit)
+
+    def divide(linear: Callable[[jax.Array], jax.Array], change: jax.Array) -> jax.Array:
+        slope = linear(jnp.ones_like(change))
+        return change / jnp.where(slope > 0, slope, jnp.inf)
+
+    root = jax.lax.custom_root(surplus, limit, bisect, divide)
+    return jnp.where(root < limit, root, limit)
 
 
 RADIOS = {

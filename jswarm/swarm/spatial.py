@@ -1,16 +1,18 @@
 """Flight in three dimensions, inside a box."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
+from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
-from jswarm.swarm.mobility import Flight, Mobility, OwnSpeeds, in_disc, reflect
+from jswarm.swarm.mobility import Flight, Mobility, OwnSpeeds, in_disc, reflect, root
 
 # After this many legs in one round, where a UAV began no longer matters, and it stops.
 _MAX_LEGS = 256
@@ -44,22 +46,43 @@ class _InBox(Mobility):
 
     def tour(self, key: jax.Array, flight: Flight, seconds: jax.Array) -> Flight:
         """Flies from one waypoint to the next until the time is up."""
-
-        def leg(carry: PyTree) -> PyTree:
-            number, position, goal, range_m = carry
-            position, range_m = _approach(goal, position, range_m)
-            new_goal = self.anywhere_m(jax.random.fold_in(key, number), len(goal))
-            return number + 1, position, jnp.where(range_m[:, None] > 0, new_goal, goal), range_m
-
-        start = jnp.int32(0), flight.position_m, flight.carry, flight.speed_mps * seconds
-        _, position, goal, _ = jax.lax.while_loop(
-            lambda carry: (carry[0] < _MAX_LEGS) & (carry[3] > 0).any(), leg, start
-        )
+        range_m = flight.speed_mps * seconds
+        start = jnp.int32(0), flight.position_m, flight.carry, range_m
+        _, position, goal, _ = _fly_legs(self, key, start)
         return _bound_for(goal, position, flight.speed_mps)
 
 
+def _leg(box: _InBox, key: jax.Array, progress: PyTree) -> PyTree:
+    number, position, goal, range_m = progress
+    position, range_m = _approach(goal, position, range_m)
+    new_goal = box.anywhere_m(jax.random.fold_in(key, number), len(goal))
+    return number + 1, position, jnp.where(range_m[:, None] > 0, new_goal, goal), range_m
+
+
+def _under_way(progress: PyTree) -> jax.Array:
+    return (progress[0] < _MAX_LEGS) & (progress[3] > 0).any()
+
+
+@jax.custom_jvp
+def _fly_legs(box: _InBox, key: jax.Array, start: PyTree) -> PyTree:
+    return jax.lax.while_loop(_under_way, functools.partial(_leg, box, key), start)
+
+
+@_fly_legs.defjvp
+def _fly_every_leg(primals: PyTree, tangents: PyTree) -> PyTree:
+    """A loop of unknown length has no reverse derivative, so under `grad` it has a fixed one."""
+
+    def fly(box: _InBox, key: jax.Array, start: PyTree) -> PyTree:
+        def leg(_: int, progress: PyTree) -> PyTree:
+            return trees.select(_under_way(progress), _leg(box, key, progress), progress)
+
+        return jax.lax.fori_loop(0, _MAX_LEGS, jax.checkpoint(leg), start)
+
+    return jax.jvp(fly, primals, tangents)
+
+
 def _gap_m(goal_m: jax.Array, position_m: jax.Array) -> jax.Array:
-    return jnp.maximum(jnp.linalg.norm(goal_m - position_m, axis=-1), 1e-6)
+    return jnp.maximum(root(jnp.square(goal_m - position_m).sum(-1)), 1e-6)
 
 
 def _approach(
@@ -123,7 +146,7 @@ class GaussMarkov(_InBox):
         unfolded = flight.position_m - corner + self._velocity_mps(course) * seconds
         position_m = corner + half + reflect(unfolded - half, half)
         bounced = (seconds > 0) & (unfolded // (2 * half) % 2 == 1)
-        fresh = jnp.sqrt(-jnp.expm1(-2 * seconds / self.memory_s))
+        fresh = root(-jnp.expm1(-2 * seconds / self.memory_s))
         deviations = jnp.exp(-seconds / self.memory_s) * course.deviations
         deviations += fresh * jax.random.normal(key, deviations.shape)
         course = _Course(course.mean, deviations, jnp.where(bounced, -1, 1) * course.mirror)
@@ -140,7 +163,8 @@ class GaussMarkov(_InBox):
 
     def _flight(self, position_m: jax.Array, course: _Course) -> Flight:
         velocity = self._velocity_mps(course)
-        return Flight(position_m, jnp.linalg.norm(velocity, axis=-1), course, velocity[:, 2])
+        speed_mps = root(jnp.square(velocity).sum(-1))
+        return Flight(position_m, speed_mps, course, velocity[:, 2])
 
 
 @component

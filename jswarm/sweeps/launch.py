@@ -1,5 +1,6 @@
 """`sweep`: checks every point, notes them in the folder, and sends those not done to be run."""
 
+import json
 import logging
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ import pandas as pd
 from jswarm.core.errors import InputError
 from jswarm.report.reading import read_json
 from jswarm.runs import hosts, presets
+from jswarm.runs.compilation import in_32_bits
 from jswarm.runs.config import Config, Plan
 from jswarm.simulation.memory import Device
 from jswarm.sweeps import ledger, local, worker
@@ -32,6 +34,7 @@ class Sweep(NamedTuple):
     data_bytes: int
 
 
+@in_32_bits()
 def sweep(
     config: Config = presets.DEFAULT,
     over: Axes | None = None,
@@ -59,13 +62,21 @@ def sweep(
     elsewhere = bool(sbatch or how.workers)
     folder = Path(workdir or Path("runs") / f"{presets.label(config)}-sweep").expanduser()
     resolved = _resolve(config, over, overrides or {})
-    points = Examiner(shelf, _UNSEEN if elsewhere else Device.default()).examine_all(resolved)
+    examiner = Examiner(shelf, _UNSEEN if elsewhere else Device.default())
+    points = examiner.examine_all(resolved, folder)
     if elsewhere:
         check_portable(points)
-    hosts.require_same([(p.name, p.plan.setup.rounds) for p in points], "settings or data")
+    hosts.require_same(
+        [(p.identity.facts, p.plan.setup.rounds) for p in points], "settings or data"
+    )
     unfinished = hosts.from_writer(lambda: _unfinished(points, folder))
     todo = [point for point in points if point.name in unfinished]
     batches = [] if elsewhere else worker.arrange(todo, how)
+    if todo and (edits := hosts.from_writer(lambda: _edited_since(todo, folder))):
+        _log.info(
+            f"Since this sweep last ran, these have changed: {', '.join(edits)}. The earlier runs "
+            "are kept, as another version."
+        )
     if not dry_run:
         hosts.from_writer(lambda: _note(points, folder))
         _log.info(f"{len(todo):,} of {len(points):,} points are to run. Writing to {folder}")
@@ -117,6 +128,27 @@ def _unfinished(points: list[Point], folder: Path) -> set[str]:
         if standing.state not in ledger.ENDED:
             names.add(point.name)
     return names
+
+
+def _edited_since(points: list[Point], folder: Path) -> list[str]:
+    """The code, files and maths in which new points differ from stored ones of their settings."""
+
+    def settings(facts: Mapping[str, Any]) -> str:
+        chosen = {k: x for k, x in facts.items() if not k.startswith(("the ", "planned_rounds"))}
+        return json.dumps(chosen, sort_keys=True)
+
+    new = {settings(p.identity.facts): p for p in points}
+    new = {k: p for k, p in new.items() if not ledger.point_folder(folder, p.name).exists()}
+    stored = ledger.provenances(folder, ledger.read(folder)).values() if new else []
+    latest = {settings(run.identity): run for run in sorted(stored, key=lambda run: run.started)}
+    return sorted(
+        {
+            fact
+            for key in new.keys() & latest.keys()
+            for fact, value in new[key].identity.facts.items()
+            if fact.startswith("the ") and latest[key].identity.get(fact) != value
+        }
+    )
 
 
 def _note(points: list[Point], folder: Path) -> None:

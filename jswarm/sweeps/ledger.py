@@ -4,7 +4,7 @@ import contextlib
 import json
 import logging
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ import pandas as pd
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, write_text
 from jswarm.core.keys import Settings
+from jswarm.report.grouping import group
+from jswarm.report.provenance import Provenance
 from jswarm.report.reading import ERROR_FILE, read_error, read_json
 from jswarm.report.wording import describe
 from jswarm.runs.locks import is_locked, locked
@@ -86,13 +88,28 @@ def status(folder: str | Path) -> pd.DataFrame:
 
 
 def tabulate(folder: Path, entries: Entries) -> pd.DataFrame:
+    """The values of a point that has begun include whatever else tells it from the others."""
+    begun = provenances(folder, read(folder) | entries)
+    labels = dict(zip(begun, group(list(begun.values())).labels, strict=True))
     rows = [
         {"run": point_folder(Path(), name).as_posix()}
         | standing(folder, name, entry["rounds"])._asdict()
-        | {"rounds": entry["rounds"], "job": entry.get("job"), "values": entry["values"]}
+        | {"rounds": entry["rounds"], "job": entry.get("job")}
+        | {"values": entry["values"] | labels.get(name, {}) | entry["values"]}
         for name, entry in entries.items()
     ]
     return pd.DataFrame(rows)
+
+
+def provenances(folder: Path, names: Iterable[str]) -> dict[str, Provenance]:
+    """Of those points that have begun."""
+    found = {}
+    for name in names:
+        with contextlib.suppress(InputError):
+            path = point_folder(folder, name)
+            files = (read_json(path / file, []) for file in ("config.json", "summary.json"))
+            found[name] = Provenance.of(path, *files)
+    return found
 
 
 def record_failure(

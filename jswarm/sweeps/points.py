@@ -4,6 +4,7 @@ import collections
 import contextlib
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -14,10 +15,11 @@ from jswarm.core.keys import Settings, flatten
 from jswarm.data import Data, Dataset, Partition
 from jswarm.privacy import DpSgd
 from jswarm.report.wording import describe
-from jswarm.runs import schema
+from jswarm.runs import hosts, schema
 from jswarm.runs.config import Plan
-from jswarm.runs.identity import identify, short_hash
+from jswarm.runs.identity import Identity, identify, locate
 from jswarm.simulation.memory import Device, Fit, fit
+from jswarm.sweeps.ledger import point_folder
 
 
 class Point(NamedTuple):
@@ -29,6 +31,7 @@ class Point(NamedTuple):
     program: int  # points with the same number share one compiled program
     peers: int  # how many of the sweep's points do
     fit: Fit
+    identity: Identity
 
 
 class Shelf:
@@ -47,8 +50,9 @@ class Shelf:
         return self._held[key]
 
 
-def point_name(plan: Plan, fingerprint: str) -> str:
-    return short_hash(identify(plan, fingerprint), 16)
+def point_name(folder: Path, plan: Plan, identity: Identity, keep_length: bool) -> str:
+    """The name of a run's folder within a sweep's."""
+    return locate(plan, identity, lambda name: point_folder(folder, name[:16]), keep_length).name
 
 
 def source_key(plan: Plan) -> str:
@@ -73,8 +77,6 @@ def resolve(
         settings = fixed | point
         with _naming(point):
             plan = _without_unknown_keys(base, settings, unknown)
-            # `rounds` is no part of a run's identity, and the horizon is.
-            plan = plan.with_horizon(plan.setup.rounds) if "rounds" in swept else plan
             plan.with_horizon(plan.setup.rounds)
         used |= settings.keys()
         plans = [plan]
@@ -114,7 +116,9 @@ class Examiner:
         self._programs: dict[Any, tuple[int, Fit]] = {}
 
     def examine(self, values: Settings, plan: Plan) -> Point:
+        """The point, not yet named."""
         dataset, fingerprint = self.shelf.load(plan)
+        plan = plan.fitted_to(dataset)
         experiment = plan.with_horizon(plan.setup.rounds).experiment
         # One seed stands for all, since a seed changes no shape.
         dealing = fingerprint, _component_key(plan.setup.partition), experiment.uavs
@@ -129,15 +133,22 @@ class Examiner:
             fitted = fit(experiment, Data(dataset, partition), self.device)
             self._programs[shape] = len(self._programs), fitted
         program, fitted = self._programs[shape]
-        return Point(point_name(plan, fingerprint), values, plan, program, 1, fitted)
+        return Point("", values, plan, program, 1, fitted, identify(plan, dataset, fingerprint))
 
-    def examine_all(self, resolved: list[tuple[Settings, Plan]]) -> list[Point]:
-        """Each distinct point, with those that share their data together."""
-        points: dict[str, Point] = {}
+    def examine_all(self, resolved: list[tuple[Settings, Plan]], folder: Path) -> list[Point]:
+        """Each distinct point of a sweep in that folder, with those that share data together."""
+        examined = []
         for values, plan in sorted(resolved, key=lambda pair: source_key(pair[1])):
             with _naming(values):
-                point = self.examine(values, plan)
-            points.setdefault(point.name, point)
+                examined.append(self.examine(values, plan))
+        # `rounds` is no part of a run's identity, but each length that is swept is its own run.
+        lengths = any("rounds" in point.values for point in examined)
+        names = hosts.from_writer(
+            lambda: [point_name(folder, p.plan, p.identity, lengths) for p in examined]
+        )
+        points: dict[str, Point] = {}
+        for name, point in zip(names, examined, strict=True):
+            points.setdefault(name, point._replace(name=name))
         peers = collections.Counter(point.program for point in points.values())
         return [point._replace(peers=peers[point.program]) for point in points.values()]
 

@@ -17,10 +17,9 @@ from jswarm.core.errors import WriteError
 from jswarm.data import Data
 from jswarm.runs import allocator, callbacks, hosts
 from jswarm.runs.batch import Layout, drive
-from jswarm.runs.compilation import use_persistent_cache
+from jswarm.runs.compilation import in_32_bits, use_persistent_cache
 from jswarm.runs.devices import for_sweep
 from jswarm.runs.folder import RunFolder
-from jswarm.runs.identity import identify
 from jswarm.runs.locks import BusyError
 from jswarm.runs.run import Run
 from jswarm.simulation.memory import Device
@@ -67,7 +66,7 @@ class _Worker:
         self.stop = threading.Event()
 
     def run(self, points: list[Point]) -> None:
-        dataset, self.fingerprint = self.shelf.load(points[0].plan)
+        dataset, _ = self.shelf.load(points[0].plan)
         self.place = functools.lru_cache(1)(functools.partial(hosts.place, dataset))
         batches = arrange(points, self.options)
         widths = [(batch[0], width) for batch, _, width in batches]
@@ -83,6 +82,7 @@ class _Worker:
                 self.stop.set()
                 pool.shutdown(cancel_futures=True)
 
+    @in_32_bits()
     def _attempt(self, points: list[Point], mesh: Mesh, width: int) -> None:
         try:
             self._run(points, Layout(mesh, self.place(mesh), width))
@@ -106,7 +106,7 @@ class _Worker:
         with contextlib.ExitStack() as locks:
             for point in points:
                 plan, path = point.plan, ledger.point_folder(self.folder, point.name)
-                opening = RunFolder.open(path, plan.settings(), identify(plan, self.fingerprint))
+                opening = RunFolder.open(path, plan.settings(), point.identity)
                 with contextlib.suppress(BusyError):
                     folder = locks.enter_context(opening)
                     data = Data(dataset, plan.deal(dataset))

@@ -14,7 +14,7 @@ import numpy as np
 from jswarm import data, federated, snn, swarm
 from jswarm.core import trees
 from jswarm.core.streams import host_stream
-from jswarm.testing import exercises
+from jswarm.testing import exercises, slopes
 from jswarm.testing.expectations import ContractError, agree, expect, expect_shape
 
 _UNTRACEABLE = (
@@ -87,6 +87,9 @@ def _check_traced(component: Any, use: exercises.Exercise, kind: type, uavs: int
         with _doing("with one UAV"):
             alone = jitted(component, some[:1], 1)
             expect(trees.all_finite(alone), "It gives NaN or infinity for one UAV")
+    if kind in slopes.PROBES:
+        with _doing("under grad"):
+            slopes.check_slopes(component, slopes.PROBES[kind], uavs)
 
 
 def _check_partition(partitioner: data.Partitioner, uavs: int) -> None:

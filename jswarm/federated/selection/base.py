@@ -57,12 +57,22 @@ class Cohort(NamedTuple):
 
 class Selection(Stateful, Protocol):
     reads: ClassVar[frozenset[str]] = frozenset({"class_counts", "loss"})
-    """Which of `class_counts`, `loss`, `rates` and `poll` it uses. The last two are measured only
-    if named, and under privacy each has a price, so a rule should name no more than it needs."""
+    """Which of `class_counts`, `loss`, `rates` and `poll` it uses. The last two take time and
+    energy, and under privacy each has a price, so a rule should name no more than it needs."""
+
+    reads_start_rates: ClassVar[bool] = True
+    """If it reads `rates`: whether it needs those from before training too, at the same cost."""
+
+    draws_by_size: ClassVar[bool] = False
+    """True if it favours UAVs in proportion to their examples. Updates then weigh the same."""
 
     def capacity(self, uavs: int) -> int:
         """The most UAVs that it ever invites. Memory for updates follows this."""
         return uavs
+
+    def lowest_battery(self) -> float | None:
+        """The level below which it never invites a UAV, if any. One that perches then recharges."""
+        return None
 
     def init(self, uavs: int) -> PyTree:
         """What the rule remembers between rounds."""

@@ -50,6 +50,9 @@ class BatteryAware(Selection):
 
     reads: ClassVar[frozenset[str]] = frozenset({"class_counts"})
 
+    def lowest_battery(self) -> float:
+        return self.min_battery
+
 
 @component
 class ClassCoverage(BatteryAware):

@@ -23,6 +23,8 @@ class _ByLoss(SomeOf):
         up_to_uavs=True,
     )
 
+    draws_by_size: ClassVar[bool] = True
+
     def validate(self) -> None:
         if (self.candidates or self.count) < self.count:
             raise InputError(f"candidates must be at least count, {self.count}.")
