@@ -14,7 +14,14 @@ def get_config() -> ConfigDict:
             "rounds": 10,
             "uavs": 8,
             "data": {"name": "fashion_mnist_sample"},
-            "network": {"channels": (16, 16), "hidden": (128,), "dropout": 0.1, "steps": 4},
+            "network": {
+                "channels": (16, 16),
+                "hidden": (128,),
+                "dropout": 0.1,
+                "steps": 4,
+                # At the paper's threshold of 1, so short a round leaves the output silent.
+                "neuron": {"threshold": 0.5},
+            },
             "training": {"learning_rate": 0.01, "batch_size": 32},
         }
     )

@@ -17,7 +17,7 @@ _NOISE_PRECISION = 1.002
 _ROUNDS_AT_ONCE = 128
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=1024)
 def _gaussian(noise_multiplier: float, sampling_rate: float, grid: float) -> tuple[Losses, Losses]:
     """The losses of one step, for removing an example and for adding one."""
     # It takes a second to import, which a run without privacy should not pay.

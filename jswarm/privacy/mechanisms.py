@@ -1,5 +1,6 @@
 """Privacy mechanisms. A `Schedule` ties each client's sampling, noise and accounting together."""
 
+import concurrent.futures
 import dataclasses
 from typing import NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ from jswarm.core.fields import field
 from jswarm.privacy import accounting
 
 _MAX_STEPS = 10**7
+_THREADS = 4  # More would only wait for the interpreter.
 
 
 class Schedule(NamedTuple):
@@ -106,11 +108,16 @@ class DpSgd(Privacy):
         trained = np.asarray(rounds_trained)
         spent = np.zeros(trained.shape)
         kinds, kind_of = np.unique(np.stack([noise, rates, steps], 1), axis=0, return_inverse=True)
-        for kind, (multiplier, rate, per_round) in enumerate(kinds.tolist()):
+
+        def account(kind: int) -> None:
+            (multiplier, rate, per_round), alike = kinds[kind].tolist(), kind_of == kind
             if per_round := int(per_round):
-                alike, grid = kind_of == kind, accounting.grid_for(target, per_round * int(planned))
+                grid = accounting.grid_for(target, per_round * int(planned))
                 plan = per_round, trained[..., alike], int(planned), delta, count_noise, grid
                 spent[..., alike] = accounting.epsilons_by_round(multiplier, rate, *plan)
+
+        with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(account, range(len(kinds))))
         return spent
 
     def calibrated(self) -> Schedule:
