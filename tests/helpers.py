@@ -39,6 +39,9 @@ QUICK = {
 }
 """Overrides that make the default preset take a few seconds."""
 
+FLIGHT = {"rounds": 3, "uavs": 8, "training.skip": True, "network.name": "mlp"}
+"""A config that only flies. Tests that use it share one compiled program."""
+
 
 def key(seed=KEY_SEED):
     return jax.random.key(seed)

@@ -92,9 +92,17 @@ def test_the_leaders_optimisers_take_the_update_as_a_gradient_and_leave_statisti
     assert_allclose(steps_of(federated.FedAvgM(0.5), [a, b]), 0.5 * (1.9 * a + b), 1e-6)
     mean, square = (0.9 * a + b) / 1.9, (0.99 * a * a + b * b) / 1.99
     adam = 0.01 * (a / (abs(a) + 1e-3) + mean / (square**0.5 + 1e-3))
-    assert_allclose(steps_of(federated.FedAdam(), [a, b]), adam, 1e-4)
+    assert_allclose(steps_of(federated.FedAdam(bias_correction=True), [a, b]), adam, 1e-4)
     adagrad = 0.01 * (a / np.sqrt(0.1 + a * a) + b / np.sqrt(0.1 + a * a + b * b))
     assert_allclose(steps_of(federated.Optax("adagrad"), [a, b]), adagrad, 1e-4)
+
+
+def test_fedadam_is_algorithm_2_of_reddi_et_al():
+    changes, m, v, x = 1e-3 * np.array([[1.0, -2, 0.5], [3, 1, 0]]), 0, 1e-3**2, 0
+    for change in changes:
+        m, v = 0.9 * m + 0.1 * change, 0.99 * v + 0.01 * change**2
+        x += 0.01 * m / (np.sqrt(v) + 1e-3)
+    assert_allclose(steps_of(federated.FedAdam(), changes), x, 1e-4)
 
 
 @pytest.mark.parametrize("function", ["adamm", "lbfgs", "clip", "tree", "scale_by_adam"])
@@ -201,6 +209,13 @@ def test_error_feedback_loses_nothing_and_stays_bounded(rule):
     assert optax.tree.norm(left) < 0.05 * optax.tree.norm(changes.sum(0))
 
 
+def test_a_network_too_large_to_make_is_sized_under_top_k(data):
+    network, rule = snn.Mlp((50_000, 50_000)), federated.TopK(share=1e-6)
+    records = helpers.simulate(helpers.flight_only(network=network, compression=rule), data, 1)[1]
+    kept = round(1e-6 * (71 * 50_000 + 50_001 * 50_010))
+    assert_allclose(records.metrics["upload_bits"] % (kept * (32 + 32)), 0)
+
+
 def test_the_bits_sent_set_the_time_and_energy(data):
     whole, small = (
         helpers.simulate(helpers.flight_only(compression=rule, election=swarm.Station()), data, 1)[
@@ -249,8 +264,22 @@ def test_power_of_choice_polls_the_current_model_on_each_uavs_own_data(data):
         each[i : i + n].mean() if n else 0
         for i, n in zip(partition.start, partition.size, strict=True)
     ]
-    selected = jswarm.step(experiment, data, state)[1].uavs.selected
-    assert set(np.flatnonzero(selected)) == set(np.argsort(losses)[-2:])
+    after, record = jswarm.step(experiment, data, state)
+    chosen = np.argsort(losses)[-2:]
+    assert set(np.flatnonzero(record.uavs.selected)) == set(chosen)
+
+    # Drawn by size, they are averaged equally.
+    learner = experiment.classifier(data), experiment.loss, experiment.training, state.model, data
+    train = jax.jit(
+        lambda uav: federated.train_client(stream(KEY, "training", 0, uav), *learner, uav).model
+    )
+    mean = jax.tree.map(lambda a, b: (a + b) / 2, *map(train, chosen))
+    chex.assert_trees_all_close(after.model, mean, atol=1e-5)
+
+    # All are polled, at a third of training's cycles, and the choice waits for the slowest.
+    epoch_s = partition.size * 71 * 8 * 20 / 2e9
+    assert_allclose(record.durations.training_s, epoch_s.max() / 3 + epoch_s[chosen].max(), 1e-5)
+    assert_allclose(record.ledger.training_j, 0.8 * epoch_s * (1 / 3 + record.uavs.selected), 1e-5)
     with pytest.raises(jswarm.InputError, match="power_of_choice_stale"):
         jswarm.step(jswarm.replace(experiment, {"privacy": DpSgd()}), data, state)
 

@@ -161,3 +161,12 @@ def test_grad_goes_through_a_round_on_batteries(data):
         return jswarm.run(changed, data, state, 2)[1].uavs.battery[-1].sum()
 
     assert -1e-3 < jax.jit(jax.grad(level))(20.0) < 0
+
+
+def test_a_perched_uav_too_low_to_be_chosen_goes_to_charge(data):
+    selection = federated.GreedyCoverage(min_battery=0.5)
+    battery = swarm.Finite(5, 0.3, 0.45, reserve=0.1, charger_w=1e5)
+    parts = {"mobility": swarm.Hover(50), "airframe": swarm.Airframe(perch_when_idle=True)}
+    experiment = helpers.flight_only(selection=selection, battery=battery, **parts)
+    uavs = helpers.simulate(experiment, data, 80)[1].uavs
+    assert (uavs.charged_j.sum(0) > 0).all() and uavs.aggregated[-20:].any()

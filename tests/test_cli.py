@@ -32,6 +32,7 @@ def test_quickstart_learns_and_writes_its_folder(tmp_path):
 
     rounds, uavs = pd.read_csv(folder / "rounds.csv"), pd.read_csv(folder / "uavs.csv")
     assert_array_equal(rounds["round"], range(1, 11))
+    assert rounds.test_accuracy[0] > 0.3 and "No neuron" not in progress
     assert len(uavs) == 10 * 8
     for column in ("test_accuracy", "time_s", "energy_j"):
         assert_allclose(summary[column], rounds[column].iloc[-1], 1e-12)
@@ -60,6 +61,26 @@ def test_the_summary_scores_the_last_model_even_between_scored_rounds(tmp_path):
     every = jswarm.train("quickstart", helpers.QUICK, tmp_path / "a")
     seldom = jswarm.train("quickstart", helpers.QUICK | {"evaluation.every": 2}, tmp_path / "b")
     assert seldom.summary["test_accuracy"] == every.summary["test_accuracy"]
+
+
+def test_a_network_that_never_fires_is_named_after_its_first_round(tmp_path, caplog):
+    said = {}
+
+    def note(progress):
+        said[progress.round] = caplog.text.count("Lower network.neuron.threshold")
+
+    deaf = helpers.QUICK | {"network.neuron.threshold": 1e3}
+    summary = jswarm.train("quickstart", deaf, tmp_path, note).summary
+    assert said == {0: 0, 1: 1, 2: 1, 3: 1}
+    assert summary["silent_layers"] == "layer1, layer2"
+    assert "No neuron of layer1, layer2 fires" in (tmp_path / "report.html").read_text()
+
+
+def test_64_bit_mode_changes_no_result(tmp_path):
+    jswarm.train("quickstart", helpers.QUICK, tmp_path / "32")
+    with jax.enable_x64(True):
+        jswarm.train("quickstart", helpers.QUICK, tmp_path / "64")
+    assert helpers.tables(tmp_path / "32") == helpers.tables(tmp_path / "64")
 
 
 def test_skip_stores_no_weights_and_claims_no_accuracy(tmp_path):

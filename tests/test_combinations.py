@@ -3,8 +3,6 @@
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jswarm
@@ -97,11 +95,16 @@ def holds(config):
     cpu_w = (
         experiment.processor.capacitance_f * np.float64(uavs.metrics.get("frequency_hz", 2e9)) ** 3
     )
+    polls = "poll" in experiment.reads
     for phase, power_w in enumerate([cpu_w, 0.1, cpu_w, 0.1]):
         at_station = phase > 1 and "station" in config["election.name"]
         worked_s = (ledger[phase] / power_w).max(1)
-        assert_allclose(worked_s, 0 if at_station else seconds[phase], 1e-4, 1e-9)
-    assert (np.array(experiment.deadline.cutoffs_s) * (1 + 1e-6) >= seconds[:2].T).all()
+        if phase == 0 and polls:  # The slowest to answer need not be the slowest to train.
+            assert (worked_s <= seconds[0] * 1.0001).all() and (seconds[0] <= 2 * worked_s).all()
+        else:
+            assert_allclose(worked_s, 0 if at_station else seconds[phase], 1e-4, 1e-9)
+    within = np.array(experiment.deadline.cutoffs_s) * (1 + 1e-6) >= seconds[:2].T
+    assert within[:, int(polls) :].all()  # Training's deadline runs from the end of a poll.
     if config["battery.name"] == "finite":
         change_j = uavs.charged_j.sum(0) - ledger.sum((0, 1))
         tolerance_j = 1e-5 * experiment.battery.capacity_j
@@ -111,11 +114,10 @@ def holds(config):
     return True
 
 
-@settings(max_examples=2)
-@given(st.integers(0, 2**31))
 @pytest.mark.heavy
-def test_a_mix_is_refused_or_adds_up(seed):
-    holds(draw(seed))
+@pytest.mark.parametrize("first", [2000, 3000])
+def test_a_mix_is_refused_or_adds_up_and_not_all_are_refused(first):
+    assert any(holds(draw(seed)) for seed in range(first, first + 10))
 
 
 @pytest.mark.slow

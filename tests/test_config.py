@@ -45,6 +45,31 @@ def test_a_new_name_keeps_only_shared_settings():
     assert network == snn.Mlp(neuron=snn.Relu())
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("start", "key", "name", "kept"),
+    [
+        ({"network.neuron.decay": 0.25}, "network.neuron", "plif", {"decay": 0.25}),
+        ({"network.neuron.decay": 0.5}, "network.neuron", "leaky", {"decay": 0.5}),
+        ({}, "network.neuron", "leaky", {"decay": snn.Leaky().decay}),
+        ({"network.steps": 4}, "network", "mlp", {"steps": 4}),
+        ({"selection": {"name": "random", "count": 3}}, "selection", "least_power", {"count": 3}),
+        (
+            {"selection": {"name": "random", "count": 3}},
+            "selection",
+            "class_coverage",
+            {"count": 3},
+        ),
+    ],
+)
+def test_what_was_set_survives_a_change_of_name(start, key, name, kept, in_place):
+    config, overrides = jswarm.configure("shang", start), {f"{key}.name": name}
+    if in_place:
+        config.update_from_flattened_dict(overrides)
+    settings = flatten(Plan.resolve(config, {} if in_place else overrides).settings())
+    assert {field: settings[f"{key}.{field}"] for field in kept} == kept
+
+
 def test_a_name_can_be_changed_in_place():
     config = jswarm.configure("shang")
     config.election.name = "fixed"

@@ -55,6 +55,10 @@ def _invites_twice(self, key, state, roster):
     return federated.Cohort(jnp.zeros(len(roster.eligible), int), roster.eligible), state
 
 
+def _without_gradient(self, key, sender_m, receiver_m):
+    return jax.lax.stop_gradient(swarm.LogDistance().loss_db(key, sender_m, receiver_m))
+
+
 def _uncounted(self, x, classes, mask, train):
     return nn.DenseGeneral(classes)(snn.flatten(x))
 
@@ -88,6 +92,7 @@ def _uncounted(self, x, classes, mask, train):
             "NaN",
         ),
         (faulty(snn.Network, forward=_uncounted), "count no operations"),
+        (faulty(swarm.Channel, loss_db=_without_gradient), "not what finite differences give"),
         (
             faulty(jswarm.data.Partitioner, assign=lambda self, rng, labels, *_: labels),
             "from 0 to 0",

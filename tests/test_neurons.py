@@ -125,3 +125,21 @@ def test_spikes_that_the_loss_ignores_pass_no_gradient():
         return currents.sum() + jax.lax.stop_gradient(snn.fire(snn.Lif(), currents)).sum()
 
     assert (jax.grad(loss)(jnp.ones((3, 2))) == 1).all()
+
+
+@pytest.mark.parametrize("steps", [3, 20])
+def test_fire_differentiates_a_decay_for_each_neuron_as_simulate_does(steps):
+    currents = jax.random.uniform(helpers.key(), (steps, 2, 4), maxval=3)
+
+    def gradient(run):
+        spikes = jax.jit(jax.grad(lambda decay: run(jswarm.replace(snn.Lif(), {"decay": decay}))))
+        return spikes(jnp.linspace(0.2, 0.8, 4))
+
+    expected = gradient(lambda neuron: snn.simulate(neuron, currents)[0].sum())
+    assert_allclose(gradient(lambda neuron: snn.fire(neuron, currents).sum()), expected, 1e-4)
+
+
+@pytest.mark.parametrize("function", [snn.fire, snn.simulate])
+def test_a_forgotten_time_axis_is_named(function):
+    with pytest.raises(jswarm.InputError, match=r"pass currents\[None\]"):
+        function(snn.Lif(), jnp.ones((32, 10)), steps=6)

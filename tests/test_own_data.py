@@ -14,6 +14,7 @@ from PIL import Image
 import jswarm
 from jswarm.data import AudioFolder, ImageFolder, Npz, encode_speech, splitting
 from jswarm.data.images import read_images
+from jswarm.runs.config import Plan
 
 SHADES = {"class 2": 40, "Class 10": 200}
 
@@ -243,3 +244,31 @@ def test_held_out_splits_are_disjoint_and_follow_each_class(counts, validation):
     assert_array_equal(labels[rows], np.concatenate([split.labels for split in splits(dataset)]))
     assert np.abs(np.bincount(dataset.test.labels) - 0.2 * np.array(counts)).max() <= 0.5
     assert len(dataset.validation.labels if validation else ()) == validation
+
+
+def form_under_privacy(name, path):
+    config = {"data.name": name, "data.path": str(path), "privacy.name": "dp_sgd"}
+    dataset = Plan.resolve("quickstart", config).setup.data.load()
+    return dataset.train.inputs.shape[1:], dataset.example_bits, dataset.transform, dataset.classes
+
+
+@pytest.mark.parametrize("split", ["", "train"])
+def test_under_privacy_no_training_image_shapes_the_model(tmp_path, split):
+    fill(tmp_path / split)
+    if split:
+        fill(tmp_path / "test")
+    before = form_under_privacy("image_folder", tmp_path)
+    for i in range(30):
+        save(tmp_path / split / "class 2" / f"new{i}.png", Image.new("RGB", (20, 20), "red"))
+    assert form_under_privacy("image_folder", tmp_path) == before
+
+
+def test_under_privacy_no_training_array_sets_the_scale_or_the_classes(tmp_path):
+    def form(x, y):
+        test = {"x_test": np.float32(X[..., None]), "y_test": Y}
+        np.savez(tmp_path / "a.npz", x_train=np.float32(x[..., None]), y_train=y, **test)
+        return form_under_privacy("npz", tmp_path / "a.npz")
+
+    assert form(np.vstack([X, X[:1] + 0.5]), np.append(Y, 0)) == form(X, Y)
+    with pytest.raises(jswarm.InputError, match="no test example of the class 7"):
+        form(np.vstack([X, X[:1]]), np.append(Y, 7))

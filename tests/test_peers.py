@@ -175,7 +175,7 @@ def test_plif_learns_as_spikingjellys_does(torch, steps):
         ),
         (
             federated.FedAvg(),
-            federated.FedAdam(0.1, eps=1e-9),
+            federated.FedAdam(0.1, eps=1e-9, bias_correction=True),
             "FedAdam",
             {"eta": 0.1, "tau": 1e-9},
         ),

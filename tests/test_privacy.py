@@ -22,6 +22,27 @@ def test_epsilon_of_the_reference_mechanism():
     assert_allclose(by_rdp.get_epsilon(1e-5), 2.10775, 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("noise", "rate", "steps", "delta"),
+    [(1.0, 0.05, 7, 1e-5), (0.6, 0.3, 3, 1e-10), (5.0, 0.5, 1, 0.1), (0.1, 1.0, 20, 1e-5)],
+)
+def test_each_rounds_epsilon_is_what_dp_accounting_composes(noise, rate, steps, delta):
+    rounds, grid = np.array([0, 1, 2, 5, 6]), 0.02
+    ours = accounting.epsilons_by_round(noise, rate, steps, rounds, 6, delta, None, grid)
+    step = dp_accounting.pld.privacy_loss_distribution.from_gaussian_mechanism(
+        noise, sampling_prob=rate, value_discretization_interval=grid
+    )
+    theirs = [step.self_compose(steps * int(n)).get_epsilon_for_delta(delta) for n in rounds[1:]]
+    assert_allclose(ours, [0, *theirs], 1e-3, 1e-9)
+
+
+def test_a_long_run_composes_its_rounds_in_blocks_and_not_one_by_one(monkeypatch):
+    calls, compose = [], accounting.composed_epsilons
+    monkeypatch.setattr(accounting, "composed_epsilons", lambda *x: calls.append(x) or compose(*x))
+    spent = accounting.epsilons_by_round(3.21, 0.1, 10, np.arange(401), 400, 1e-5, None, 0.01)
+    assert (np.diff(spent) > 0).all() and len(calls) <= 10
+
+
 def test_steps_and_counts_compose_as_gaussians_do():
     mu = np.sqrt(9 / 4.0**2 + 1 / 2.0**2)
 

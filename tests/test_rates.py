@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import jswarm
 from jswarm import federated, snn
 from jswarm.federated import Cohort, Rates, Report
 from jswarm.report import statistics
@@ -136,3 +137,25 @@ def test_weight_noise_makes_a_silent_neuron_fire():
     assert snn.lif_rate_hz(0.9) == 0
     counts = [snn.weight_noise_trace(helpers.key(), 0.9, d, 1.0).spikes.sum() for d in (0, 0.5, 2)]
     assert 0 == counts[0] < counts[1] < counts[2]
+
+
+@jswarm.component
+class BeforeAndAfter(federated.RateWeighted):
+    reads_start_rates = True
+
+
+@pytest.mark.parametrize(
+    ("parts", "passes"),
+    [
+        ({"aggregation": federated.RateWeighted()}, 1),
+        pytest.param({"aggregation": BeforeAndAfter()}, 2, marks=pytest.mark.heavy),
+        ({"rates": federated.Probe(examples=16, record=True)}, 0),
+    ],
+)
+def test_rates_that_a_rule_reads_cost_a_forward_pass_each(data, parts, passes):
+    parts = {"rates": federated.Probe(examples=16)} | parts
+    record = helpers.simulate(helpers.flight_only(**parts), data, 1)[1]
+    size = np.asarray(data.partition.size)
+    # A forward pass is a third of the 20 cycles that training takes for each bit.
+    cycles = (size + passes * size.clip(max=16) / 3) * 71 * 8 * 20
+    assert_allclose(record.ledger.training_j[0], 1e-28 * 2e9**2 * cycles, 1e-5)

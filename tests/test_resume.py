@@ -174,7 +174,7 @@ class Last(jswarm.swarm.Election):
         process = helpers.start(*command, cwd=tmp_path)
         errors = process.communicate()[1]
         assert process.returncode == code, errors
-    assert "the source of Last" in errors
+    assert "the code of election" in errors
     assert (tmp_path / "run" / "rounds.csv").read_text().splitlines()[1].split(",")[4] == "6"
 
 

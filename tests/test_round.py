@@ -126,6 +126,24 @@ def test_grad_goes_through_the_physics_of_a_round(data, make):
     assert_allclose(jax.jit(jax.grad(energy_j))(power), differences, rtol=1e-2, atol=1e-4)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("mobility", [swarm.RandomWaypoint(), swarm.Group()])
+def test_grad_goes_through_a_shared_band_and_flight_between_waypoints(data, mobility):
+    parts = {"election": swarm.FixedLeader(0), "radio": swarm.SharedToFinish(total_hz=2e4)}
+    experiment = helpers.flight_only(mobility=mobility, **parts)
+    state = jswarm.init(helpers.key(), experiment, data)
+
+    @jax.jit
+    def upload_s(power_dbm):
+        changed = jswarm.replace(experiment, {"radio.power_dbm": power_dbm})
+        return jswarm.run(changed, data, state, 2)[1].durations.upload_s.sum()
+
+    power = jnp.full(5, 20.0)
+    differences = [(upload_s(power + d) - upload_s(power - d)) / 0.4 for d in 0.2 * jnp.eye(5)]
+    assert np.count_nonzero(np.less(differences, -0.01)) == 3
+    assert_allclose(jax.jit(jax.grad(upload_s))(power), differences, rtol=2e-2, atol=1e-3)
+
+
 def test_new_numbers_and_later_rounds_compile_nothing():
     @jax.jit
     @chex.assert_max_traces(1)
