@@ -36,7 +36,7 @@ class Rig(NamedTuple):
     large: dict  # at 2,000
     scale: float = 1  # how often its work recurs in a round of `shang`
 
-    def plus(self, settings: dict) -> "Rig":
+    def plus(self, settings: dict) -> Rig:
         return Rig(self.small | settings, self.large | settings, self.scale)
 
 

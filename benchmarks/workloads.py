@@ -19,7 +19,7 @@ class Workload(NamedTuple):
     peers: list[Peer]
     rounds: int = 3
 
-    def changed(self, overrides: dict[str, Any], *peers: Peer) -> "Workload":
+    def changed(self, overrides: dict[str, Any], *peers: Peer) -> Workload:
         return Workload(self.preset, self.overrides | overrides, list(peers), 3)
 
 

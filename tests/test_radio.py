@@ -129,7 +129,9 @@ def test_uploads_end_together_as_early_as_the_band_allows(seed):
     assert hz[2] == 0
     assert hz.sum() <= 20e6 * (1 + 1e-6)
     loss_db, bits, hz = (np.delete(x, 2) for x in (loss_db, bits, hz))
-    end_s = optimize.brentq(lambda s: sum(map(needed_hz, loss_db, bits, [s] * 6)) - 20e6, 1e-4, 1e4)
+    end_s = optimize.brentq(
+        lambda s: sum(map(needed_hz, loss_db, bits, [s] * 6, strict=False)) - 20e6, 1e-4, 1e4
+    )
     assert_allclose(bits / rate_bps(loss_db, hz), end_s, 1e-4)
 
 

@@ -1,17 +1,15 @@
 """Components: frozen, validated dataclasses that JAX treats as pytrees."""
 
 import dataclasses
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 
 from jswarm.core.fields import fields_of
 
-T = TypeVar("T")
-
 
 @dataclass_transform(frozen_default=True)
-def component(cls: type[T]) -> type[T]:
+def component[T](cls: type[T]) -> type[T]:
     """Makes a class a frozen dataclass and a pytree.
 
     Fields annotated `int`, `bool`, `str` or `tuple[int, ...]` are static: a new value compiles a
@@ -59,7 +57,7 @@ def _check(self: Any) -> None:
         self.validate()
 
 
-def replace(tree: T, changes: dict[str, Any]) -> T:
+def replace[T](tree: T, changes: dict[str, Any]) -> T:
     """A copy of a component with some fields changed. Dotted keys reach into its parts.
 
     For example, `replace(experiment, {"radio.power_dbm": powers})`. It works under `jit`.

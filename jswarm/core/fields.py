@@ -71,7 +71,7 @@ class Field:
             return value
         try:
             return self._convert(value)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InputError(f"{self.name} must be {self.expected}; got {value!r}.") from None
 
     def _convert(self, value: Any) -> Any:

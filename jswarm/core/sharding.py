@@ -1,15 +1,12 @@
 """Shares a run's work among devices, inside a `shard_map` in which each holds the whole run."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jswarm.core import trees
-
-T = TypeVar("T")
 
 CLIENTS = "clients"
 """The mesh axis over which one run's clients, and its test batches, are dealt."""
@@ -21,7 +18,7 @@ def count_devices() -> int:
     return jax.lax.axis_size(CLIENTS) if sharded else 1
 
 
-def across_devices(function: Callable[..., T], *rows: jax.Array) -> T:
+def across_devices[T](function: Callable[..., T], *rows: jax.Array) -> T:
     """`function(*rows)`, for a function whose every leaf has a row for each row given.
 
     Rows are dealt to and fro along the devices, so a sorted list stays sorted, and is shared

@@ -30,7 +30,7 @@ class Sheet(NamedTuple):
     def cells(self, column: int) -> list[str]:
         return [row[column].strip() if column < len(row) else "" for row in self.rows]
 
-    def keep(self, mask: np.ndarray) -> "Sheet":
+    def keep(self, mask: np.ndarray) -> Sheet:
         rows, lines = itertools.compress(self.rows, mask), itertools.compress(self.lines, mask)
         return self._replace(rows=list(rows), lines=list(lines))
 

@@ -4,22 +4,21 @@ import functools
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 PyTree = Any
-T = TypeVar("T")
 
 
-def select(condition: jax.Array, if_true: T, if_false: T) -> T:
+def select[T](condition: jax.Array, if_true: T, if_false: T) -> T:
     """One of two trees, by a scalar condition."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
 
 
-def weighted_mean(stacked: T, weights: jax.Array) -> T:
+def weighted_mean[T](stacked: T, weights: jax.Array) -> T:
     """The mean over each leaf's first axis. Rows of weight 0 count for nothing, even if NaN."""
     total = weights.sum()
     shares = weights / jnp.where(total > 0, total, 1)
@@ -56,27 +55,27 @@ def digest(tree: PyTree) -> str:
     return total.hexdigest()
 
 
-def zeros_like(shapes: T, *leading: int) -> T:
+def zeros_like[T](shapes: T, *leading: int) -> T:
     """Zeros in the shape of each leaf, with extra leading axes if given."""
     return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape), leaf.dtype), shapes)
 
 
-def index(tree: T, where: Any) -> T:
+def index[T](tree: T, where: Any) -> T:
     """`leaf[where]` for each leaf."""
     return jax.tree.map(lambda leaf: leaf[where], tree)
 
 
-def stack(rows: Sequence[T]) -> T:
+def stack[T](rows: Sequence[T]) -> T:
     """Trees on the host, as one whose leaves have a row for each."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
 
 
-def repeat(tree: T, count: int) -> T:
+def repeat[T](tree: T, count: int) -> T:
     """A tree with that many equal rows."""
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)
 
 
-def map_rows(function: Callable[..., T], *rows: PyTree) -> T:
+def map_rows[T](function: Callable[..., T], *rows: PyTree) -> T:
     """`vmap(function)(*rows)`; but one row is run plainly, since batched kernels are slower."""
     if len(jax.tree.leaves(rows)[0]) > 1:
         return jax.vmap(function)(*rows)
@@ -94,17 +93,17 @@ def _any_row(size: int, mapped: list[bool], condition: jax.Array) -> tuple[jax.A
     return in_any_row(condition.any()), False
 
 
-def unwrap_keys(tree: T) -> T:
+def unwrap_keys[T](tree: T) -> T:
     """A tree with each random key as its raw bits, which NumPy can hold."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if _is_key(leaf) else leaf, tree)
 
 
-def wrap_keys(tree: T, like: T) -> T:
+def wrap_keys[T](tree: T, like: T) -> T:
     """Undoes `unwrap_keys`, given a tree with keys in the same places."""
     return jax.tree.map(lambda x, y: jax.random.wrap_key_data(x) if _is_key(y) else x, tree, like)
 
 
-def to_host(tree: T) -> T:
+def to_host[T](tree: T) -> T:
     """A tree of NumPy arrays, in the types that the device would use, with keys unwrapped."""
     return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), unwrap_keys(tree))
 

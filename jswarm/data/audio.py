@@ -131,6 +131,6 @@ def cached(
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as target:
             np.savez(target, names=names, spikes=spikes)
-    except (OSError, InputError):
+    except OSError, InputError:
         _log.warning("Cannot write to %s, so the next run will encode them again.", path.parent)
     return names, spikes

@@ -118,7 +118,7 @@ class Partition(NamedTuple):
     class_counts: AnyArray  # [K, classes]
 
     @classmethod
-    def from_owners(cls, owners: np.ndarray, dataset: Dataset, uavs: int) -> "Partition":
+    def from_owners(cls, owners: np.ndarray, dataset: Dataset, uavs: int) -> Partition:
         """From each training example's UAV, `owners[N]`, which is -1 if nobody holds it."""
         owners = np.where(owners < 0, uavs, owners).astype(np.int64)
         cells = owners * dataset.classes + np.asarray(dataset.train.labels, np.int64)

@@ -29,9 +29,9 @@ def read(path: Path, name: object = None) -> np.ndarray:
             # Browsers unpack a download and keep its ".gz", so the suffix can't be trusted.
             packed = file.peek(2)[:2] == _GZIP
             return _parse(gzip.GzipFile(fileobj=file) if packed else file)
-    except (EOFError, struct.error):
+    except EOFError, struct.error:
         problem = "it is cut off"
-    except (gzip.BadGzipFile, zlib.error):
+    except gzip.BadGzipFile, zlib.error:
         problem = "it is damaged"
     except OSError as error:
         problem = str(error.strerror)

@@ -51,7 +51,7 @@ class OwnData(ShapedByContents):
         if not self.path:
             raise InputError("path must say where the data is.")
 
-    def arrange(self, labels: np.ndarray, splits: np.ndarray, keys: Sequence[str]) -> "Arrangement":
+    def arrange(self, labels: np.ndarray, splits: np.ndarray, keys: Sequence[str]) -> Arrangement:
         """Numbers the classes, and fills in the splits.
 
         What is held out follows each example's key alone, and so is the same for every seed.

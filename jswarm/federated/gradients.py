@@ -29,7 +29,7 @@ class Tally(NamedTuple):
     clipped: jax.Array
 
     @classmethod
-    def zero(cls) -> "Tally":
+    def zero(cls) -> Tally:
         return cls(jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))
 
 

@@ -21,7 +21,7 @@ class Rates(NamedTuple):
     layers: dict[str, jax.Array]  # [] each
     classes: jax.Array  # [classes] the network's rate on each; 0 for a class with no example
 
-    def change(self, start: "Rates", over: str = "classes") -> jax.Array:
+    def change(self, start: Rates, over: str = "classes") -> jax.Array:
         """The sum of squared changes since `start`, over `classes` or `layers`."""
         if over == "classes":
             return jnp.square(self.classes - start.classes).sum(-1)

@@ -1,7 +1,7 @@
 """Local training: one function for one client, and its map over a cohort."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,8 +27,6 @@ from jswarm.federated.optimizers import OPTIMIZERS, Adam, Optimizer
 from jswarm.federated.rules import RULES, Local, LocalRule, Plain
 from jswarm.privacy import DpSgd, Privacy
 from jswarm.snn import Classifier, Loss, Variables
-
-T = TypeVar("T")
 
 
 @component
@@ -123,7 +121,7 @@ def train_client(
     return Trained(variables, tally, training.rule.remember(variables["params"], mean, local))
 
 
-def map_in_chunks(
+def map_in_chunks[T](
     function: Callable[[jax.Array, jax.Array], T], uavs: jax.Array, mask: jax.Array, chunk: int
 ) -> T:
     """`vmap(function)(uavs, mask)`, a chunk at a time, so that memory follows the chunk.

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,8 +14,6 @@ from jswarm.core.keys import Settings
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, Tables, against, spread
 from jswarm.report import statistics
 from jswarm.snn.weight_noise import DEVIATIONS, WEIGHT
-
-T = TypeVar("T")
 
 _QUICK = {"rounds": 2, "partition.examples_per_uav": 48}
 _EPSILONS, _CLIPS = (0.5, 1.0, 2.0, 5.0), (0.2, 1.0)
@@ -63,7 +61,9 @@ def _with_twin(
     return {key: Method(preset, settings | change, seeds) for key, change in changes.items()}
 
 
-def _beside_twins(runs: Runs, measure: Callable[[pd.DataFrame, pd.DataFrame], T]) -> dict[Any, T]:
+def _beside_twins[T](
+    runs: Runs, measure: Callable[[pd.DataFrame, pd.DataFrame], T]
+) -> dict[Any, T]:
     """A measure of each private run against its own seed's twin, by epsilon, clip and seed."""
     twins = dict(list(runs[None].uavs.groupby("seed")))
     return {

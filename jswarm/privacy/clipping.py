@@ -66,7 +66,7 @@ def clipped_sum(
     def total(path: tuple, leaf: jax.Array) -> jax.Array:
         rows = kept, scales[layer_of(path)], leaf
         if len(leaf) <= _MAX_UNROLLED:
-            return jnp.asarray(sum(map(_scaled, *rows)), leaf.dtype)
+            return jnp.asarray(sum(map(_scaled, *rows, strict=False)), leaf.dtype)
         return jax.vmap(_scaled)(*rows).sum(0).astype(leaf.dtype)
 
     return Clipped(

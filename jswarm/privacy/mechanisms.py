@@ -62,7 +62,7 @@ class DpSgd(Privacy):
 
     def calibrate(
         self, sizes: np.ndarray, batch_size: int, epochs: int, rounds: int, release_counts: bool
-    ) -> "DpSgd":
+    ) -> DpSgd:
         """A copy with a schedule under which each client spends its budget in `rounds` rounds."""
         sizes, rounds = np.asarray(sizes, np.int64), min(self.max_rounds or rounds, rounds)
         rates = np.minimum(batch_size / np.maximum(sizes, 1), 1).astype(np.float32)

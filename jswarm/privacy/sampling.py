@@ -1,15 +1,12 @@
 """Poisson sampling, which the accountant assumes: each example joins a batch independently."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 
-T = TypeVar("T")
 
-
-def fold_poisson_batch(
+def fold_poisson_batch[T](
     key: jax.Array,
     size: jax.Array,
     rate: jax.Array,

@@ -31,7 +31,7 @@ class Provenance(NamedTuple):
     release: str | None
 
     @classmethod
-    def of(cls, folder: Path, config: Settings, summary: dict[str, Any]) -> "Provenance":
+    def of(cls, folder: Path, config: Settings, summary: dict[str, Any]) -> Provenance:
         """From a run's `config.json` and `summary.json`, as they were read."""
         config = _hashable(flatten(config))
         noted = summary if "identity" in summary else _from_format_1(folder, config)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 from ml_collections import ConfigDict
@@ -20,7 +20,7 @@ from jswarm.runs.filled_config import FilledConfig
 from jswarm.simulation import Experiment, calibrate, disclosure, fit_to_device
 from jswarm.snn.networks import for_input
 
-Config: TypeAlias = str | Path | ConfigDict | Mapping[str, Any]
+type Config = str | Path | ConfigDict | Mapping[str, Any]
 """A preset's name, a config file, or settings: nested, or with dotted keys."""
 
 
@@ -52,12 +52,12 @@ class Plan(NamedTuple):
         return self.experiment.private or self.experiment.training.schedule.spans_the_run
 
     @classmethod
-    def resolve(cls, config: Config, overrides: Mapping[str, Any] | None = None) -> "Plan":
+    def resolve(cls, config: Config, overrides: Mapping[str, Any] | None = None) -> Plan:
         """Applies a config to the defaults, and then the overrides."""
         return cls.read(config).overridden(overrides or {})
 
     @classmethod
-    def read(cls, config: Config) -> "Plan":
+    def read(cls, config: Config) -> Plan:
         """The first half of `resolve`, which the points of a sweep share."""
         given = presets.read(config) if isinstance(config, str | Path) else config
         plan = cls(Setup(), Experiment())
@@ -72,17 +72,17 @@ class Plan(NamedTuple):
         lists_all = settings.keys() >= {*settings_of(Setup), *settings_of(Experiment)}
         return plan._replace(chosen=frozenset()) if lists_all else plan
 
-    def overridden(self, overrides: Mapping[str, Any]) -> "Plan":
+    def overridden(self, overrides: Mapping[str, Any]) -> Plan:
         return self._update(nest(overrides))._with_public_split()._with_private_data()
 
-    def fitted_to(self, dataset: Dataset) -> "Plan":
+    def fitted_to(self, dataset: Dataset) -> Plan:
         """The plan with what the data decides: whether the network's input is spikes."""
         network = for_input(self.experiment.network, dataset.spikes)
         if network is self.experiment.network:
             return self
         return self._replace(experiment=replace(self.experiment, {"network": network}))
 
-    def with_horizon(self, planned_rounds: int) -> "Plan":
+    def with_horizon(self, planned_rounds: int) -> Plan:
         """The plan with `planned_rounds` filled in, unless it is set."""
         planned_rounds = self.experiment.planned_rounds or planned_rounds
         if self.experiment.private and self.setup.rounds > planned_rounds:
@@ -92,7 +92,7 @@ class Plan(NamedTuple):
             )
         return self._update({"planned_rounds": planned_rounds})
 
-    def resumed(self, rounds_done: int, planned_rounds: int | None, folder: Path) -> "Plan":
+    def resumed(self, rounds_done: int, planned_rounds: int | None, folder: Path) -> Plan:
         """The plan for a run that may have begun in `folder`, with the horizon that it had then."""
         rounds = self.setup.rounds
         if rounds_done > rounds:
@@ -112,7 +112,7 @@ class Plan(NamedTuple):
             raise InputError(f"planned_rounds was {planned_rounds} in {folder}.")
         return plan
 
-    def without_privacy(self) -> "Plan":
+    def without_privacy(self) -> Plan:
         """The twin of a private run: the same in all else, down to where rates are measured."""
         source = "raw" if self.experiment.rates.source == "raw" else "public"
         return self._update({"privacy": "none", "paired": False, "rates": {"source": source}})
@@ -125,7 +125,7 @@ class Plan(NamedTuple):
         """Who holds which of the examples."""
         return deal(dataset, self.setup.partition, self.experiment.uavs, self.setup.seed)
 
-    def _with_public_split(self) -> "Plan":
+    def _with_public_split(self) -> Plan:
         """Sets training examples aside as public, if some are needed and the data has none."""
         source = self.setup.data
         if (
@@ -136,13 +136,13 @@ class Plan(NamedTuple):
             return self._replace(setup=replace(self.setup, {"data.validation": examples}))
         return self
 
-    def _with_private_data(self) -> "Plan":
+    def _with_private_data(self) -> Plan:
         """Under privacy, keeps a reader from taking shapes and scales from training examples."""
         if self.experiment.private and isinstance(self.setup.data, ShapedByContents):
             return self._replace(setup=replace(self.setup, {"data.private": True}))
         return self
 
-    def _update(self, settings: Settings) -> "Plan":
+    def _update(self, settings: Settings) -> Plan:
         on_host, valid = settings_of(Setup), [*settings_of(Setup), *settings_of(Experiment)]
         for key in settings:
             if key not in valid:

@@ -24,7 +24,7 @@ STEP_S = 1e-4
 """NIR's time is continuous. snnTorch and SpikingJelly read it in steps of this length."""
 
 
-def write_nir(model: "Model", path: Path) -> None:
+def write_nir(model: Model, path: Path) -> None:
     """Inputs are normalised, and flat; or for a convolution, with their channels first."""
     network: Any = model.classifier.network
     if type(network) not in (Mlp, ConvNet) or type(network.neuron) not in (Lif, Plif, Leaky):
@@ -76,7 +76,7 @@ class _Graph:
         self.loops += [(name, reset), (reset, voltage)]
 
 
-def _add_mlp(graph: _Graph, model: "Model") -> None:
+def _add_mlp(graph: _Graph, model: Model) -> None:
     network: Any = model.classifier.network
     graph.add("input", nir.Input(np.array(model.variables["params"]["dense1"]["kernel"].shape[:1])))
     for i in range(1, len(network.hidden) + 2):
@@ -89,7 +89,7 @@ def _add_mlp(graph: _Graph, model: "Model") -> None:
             graph.add_neurons(f"layer{i}", layer["bias"].shape)
 
 
-def _add_conv_net(graph: _Graph, model: "Model") -> None:
+def _add_conv_net(graph: _Graph, model: Model) -> None:
     network: Any = model.classifier.network
     params, (height, width, channels) = model.variables["params"], model.input_shape
     graph.add("input", nir.Input(np.array([channels, height, width])))

@@ -16,7 +16,7 @@ class FilledConfig(ConfigDict):
     origin: tuple[Settings, Set[str]] | None = None  # its first values, and the keys set
 
     @classmethod
-    def of(cls, settings: Settings, chosen: Set[str]) -> "FilledConfig":
+    def of(cls, settings: Settings, chosen: Set[str]) -> FilledConfig:
         config = cls(settings, type_safe=False)
         object.__setattr__(config, "origin", (copy.deepcopy(flatten(settings)), chosen))
         return config

@@ -51,7 +51,7 @@ class RunFolder:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, path: Path, settings: Settings, identity: Identity) -> Iterator["RunFolder"]:
+    def open(cls, path: Path, settings: Settings, identity: Identity) -> Iterator[RunFolder]:
         """Locks a folder that is new or holds this same run. The lock dies with the process."""
         with contextlib.ExitStack() as stack:
 
@@ -115,7 +115,7 @@ class RunFolder:
         elif config.exists():
             try:
                 stored = flatten(json.loads(config.read_bytes()))
-            except (OSError, ValueError, AttributeError):
+            except OSError, ValueError, AttributeError:
                 raise InputError(f"{config} is not a run's. Choose another --workdir.") from None
             shared = {key: x for key, x in flatten(settings).items() if key in stored}
             changed = differences(stored, shared)

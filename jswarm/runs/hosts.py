@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,15 +12,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jswarm.core import trees
 from jswarm.core.errors import InputError
 
-T = TypeVar("T")
-
 
 def is_writer() -> bool:
     # Asking for the index would start a back end, which a sweep's launcher must not.
     return not jax.distributed.is_initialized() or jax.process_index() == 0
 
 
-def from_writer(function: Callable[[], T]) -> T:
+def from_writer[T](function: Callable[[], T]) -> T:
     """Calls a function on the writer. Every process gets its result, or its `InputError`."""
     if not jax.distributed.is_initialized():
         return function()
@@ -54,7 +52,7 @@ def require_same(value: Any, what: str) -> None:
         raise InputError(f"The processes differ in their {what}: give each the same.")
 
 
-def place(tree: T, mesh: Mesh, axis: str | None = None) -> T:
+def place[T](tree: T, mesh: Mesh, axis: str | None = None) -> T:
     """A tree on a mesh: whole on each device, or with its rows dealt along an `axis`.
 
     Each process must hold all of it.
@@ -68,13 +66,13 @@ def place(tree: T, mesh: Mesh, axis: str | None = None) -> T:
     )
 
 
-def fetch(tree: T) -> T:
+def fetch[T](tree: T) -> T:
     """A tree from a mesh, whole in each process."""
     if jax.distributed.is_initialized():
         return multihost_utils.process_allgather(tree, tiled=True)
     return jax.tree.map(np.asarray, tree)
 
 
-def local(tree: T) -> T:
+def local[T](tree: T) -> T:
     """A tree that is whole on each device, as it lies on this process's first."""
     return jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)

@@ -5,7 +5,7 @@ import dataclasses
 import pkgutil
 import re
 from collections.abc import Iterator, Mapping, Set
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,8 +13,6 @@ import numpy as np
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import Field, PerUav, Widths, fields_of, settings_of
 from jswarm.core.keys import Settings
-
-T = TypeVar("T")
 
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -24,7 +22,9 @@ def is_section(item: Field) -> bool:
     return item.choices is not None or dataclasses.is_dataclass(item.kind)
 
 
-def update(instance: T, settings: Settings, chosen: Set[str] = frozenset(), prefix: str = "") -> T:
+def update[T](
+    instance: T, settings: Settings, chosen: Set[str] = frozenset(), prefix: str = ""
+) -> T:
     """A copy of a component with nested settings applied. Text is parsed by each field's type.
 
     Under a new name, a field that both components have keeps its value if that was set: if it
@@ -33,7 +33,9 @@ def update(instance: T, settings: Settings, chosen: Set[str] = frozenset(), pref
     return _build(type(instance), vars(instance), settings, chosen, prefix)
 
 
-def _build(cls: type[T], values: Settings, settings: Settings, chosen: Set[str], prefix: str) -> T:
+def _build[T](
+    cls: type[T], values: Settings, settings: Settings, chosen: Set[str], prefix: str
+) -> T:
     fields, values = settings_of(cls), dict(values)
     for name, value in settings.items():
         if name not in fields:

@@ -19,7 +19,7 @@ class LastScores(NamedTuple):
     validation_accuracy: float | None
     silent_layers: str | None
 
-    def after(self, test: Scores | None, validation: Scores | None) -> "LastScores":
+    def after(self, test: Scores | None, validation: Scores | None) -> LastScores:
         """Given further scores, with a row for each round, and NaN in those that have none."""
         if (
             test is None

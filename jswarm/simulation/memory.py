@@ -30,7 +30,7 @@ class Device(NamedTuple):
     bytes: int
 
     @classmethod
-    def default(cls) -> "Device":
+    def default(cls) -> Device:
         device = jax.local_devices()[0]
         limit = (device.memory_stats() or {}).get("bytes_limit")
         return cls(device.platform == "cpu", limit or psutil.virtual_memory().total)

@@ -40,7 +40,7 @@ class Jobs(NamedTuple):
     receiver: jax.Array  # the leader that got those
 
     @classmethod
-    def none(cls, work: Work, uavs: int) -> "Jobs":
+    def none(cls, work: Work, uavs: int) -> Jobs:
         """An empty backlog, with a slot for each UAV, for work of that shape."""
         slots = jax.tree.map(lambda x: jnp.zeros((uavs, *x.shape[1:]), x.dtype), work)
         nobody = Cohort(jnp.arange(uavs), jnp.zeros(uavs, bool))
@@ -48,8 +48,8 @@ class Jobs(NamedTuple):
 
     @classmethod
     def begin(
-        cls, cohort: Cohort, work: Work, training_s: jax.Array, backlog: "Jobs | None" = None
-    ) -> "Jobs":
+        cls, cohort: Cohort, work: Work, training_s: jax.Array, backlog: Jobs | None = None
+    ) -> Jobs:
         """A cohort's jobs, beside those left from earlier rounds if any can be."""
         uavs = len(training_s)
         invited, zeros = cohort.spread(cohort.mask, uavs, False), jnp.zeros(uavs, int)
@@ -70,7 +70,7 @@ class Jobs(NamedTuple):
         uavs = jnp.minimum(self.uavs, len(chosen) - 1)
         return Cohort(uavs, (self.uavs == uavs) & (self.busy & chosen)[uavs])
 
-    def carried_over(self, unfinished: jax.Array, max_age: int) -> "Jobs | None":
+    def carried_over(self, unfinished: jax.Array, max_age: int) -> Jobs | None:
         """The next round's backlog."""
         if not max_age:
             return None

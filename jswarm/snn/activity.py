@@ -52,7 +52,7 @@ class Activity(NamedTuple):
     metrics: dict[str, jax.Array]  # [B] each, from `Metric` layers
 
     @classmethod
-    def gather(cls, collection: Mapping[str, Any]) -> "Activity":
+    def gather(cls, collection: Mapping[str, Any]) -> Activity:
         """Reads the collection that `apply(..., mutable="activity")` returns."""
         reports = dict(_walk(collection, ()))
         return cls(

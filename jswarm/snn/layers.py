@@ -32,7 +32,7 @@ def _affine(layer: nn.Module, channels: int) -> tuple[jax.Array, jax.Array]:
     )
 
 
-def _own_neuron(layer: "Neurons | Recurrent") -> Neuron:
+def _own_neuron(layer: Neurons | Recurrent) -> Neuron:
     return layer.neuron.in_layer(lambda name, x: layer.param(name, lambda key: jnp.float32(x)))
 
 

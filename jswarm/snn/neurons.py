@@ -19,7 +19,7 @@ class Neuron(Protocol):
     spiking: ClassVar[bool] = True
     """False for a conventional unit, which passes over a still input once."""
 
-    def in_layer(self, parameter: Parameter) -> "Neuron":
+    def in_layer(self, parameter: Parameter) -> Neuron:
         """The neuron that one layer runs, which may have settings that the layer learns."""
         return self
 
@@ -63,7 +63,7 @@ class Plif(Lif):
 
     decay: float = field(0.5, "Share of the voltage kept each step, at first", above=0, below=1)
 
-    def in_layer(self, parameter: Parameter) -> "Plif":
+    def in_layer(self, parameter: Parameter) -> Plif:
         w = parameter("w", jnp.log((1 - self.decay) / self.decay))
         return replace(self, {"decay": jax.nn.sigmoid(-w)})
 

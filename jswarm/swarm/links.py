@@ -49,7 +49,7 @@ class Links(NamedTuple):
         radio: Radio,
         position_m: jax.Array,
         fading: Fading | None = None,
-    ) -> "Links":
+    ) -> Links:
         """The links of a swarm whose UAVs are at `position_m[K, 3]`."""
         uavs, fading = len(position_m), fading or NoFading()
         power, bandwidth = jnp.broadcast_to(radio.power_dbm, uavs), radio.usual_hz(uavs)

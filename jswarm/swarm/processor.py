@@ -28,7 +28,7 @@ class Processor:
     cycles_per_bit: PerUav = field(20.0, "Work for each bit of data or model", low=0, high=10**9)
     capacitance_f: PerUav = field(1e-28, "Effective switched capacitance", low=0, high=1e-18)
 
-    def drawn(self, key: jax.Array, uavs: int) -> "Processor":
+    def drawn(self, key: jax.Array, uavs: int) -> Processor:
         """The processors of one swarm, each with its own clock rate."""
         if self.spread is None:
             return self

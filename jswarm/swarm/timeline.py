@@ -49,7 +49,7 @@ class Timeline(NamedTuple):
     stayed_s: jax.Array  # how long it has been present
 
     @classmethod
-    def start(cls, present: jax.Array, spare_j: jax.Array, drain_w: jax.Array) -> "Timeline":
+    def start(cls, present: jax.Array, spare_j: jax.Array, drain_w: jax.Array) -> Timeline:
         return cls(present, spare_j, drain_w, jnp.zeros(present.shape))
 
     def run(
@@ -58,7 +58,7 @@ class Timeline(NamedTuple):
         seconds: PerUav,
         power_w: PerUav,
         at_least_s: jax.Array | float = 0.0,
-    ) -> tuple["Timeline", Phase]:
+    ) -> tuple[Timeline, Phase]:
         """Runs a phase in which `workers[K]` work, each for its own time, while the rest wait.
 
         A UAV whose spare energy runs out stops at that moment, and is not waited for.

@@ -29,7 +29,7 @@ class Assignment:
     import_path: list[str]
 
     @classmethod
-    def of(cls, points: list[Point], folder: Path, options: Options) -> "Assignment":
+    def of(cls, points: list[Point], folder: Path, options: Options) -> Assignment:
         rows = [(p.name, p.values, p.plan.settings(), p.peers, p.identity) for p in points]
         return cls(folder.resolve(), rows, options, [str(Path(p).resolve()) for p in sys.path])
 

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from jax.sharding import Mesh
 
@@ -29,7 +29,6 @@ from jswarm.sweeps.options import Options
 from jswarm.sweeps.points import Point, Shelf, signature, source_key
 from jswarm.sweeps.sizing import batch_width, thread_count
 
-T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -61,7 +60,7 @@ class _StoppedError(BaseException):
 class _Worker:
     """Runs points that share a data set."""
 
-    def __init__(self, folder: Path, shelf: Shelf, options: Options, progress: "_Progress") -> None:
+    def __init__(self, folder: Path, shelf: Shelf, options: Options, progress: _Progress) -> None:
         self.folder, self.shelf, self.options, self.progress = folder, shelf, options, progress
         self.stop = threading.Event()
 
@@ -149,7 +148,7 @@ class _Progress:
             _log.info(line)
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
+def _grouped[T](items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
     groups: dict[Any, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -31,13 +31,13 @@ class Cohort(NamedTuple):
     metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
 
     @classmethod
-    def top(cls, scores: jax.Array, mask: jax.Array, capacity: int) -> "Cohort":
+    def top(cls, scores: jax.Array, mask: jax.Array, capacity: int) -> Cohort:
         """The UAVs with the highest scores that the mask keeps; the lowest indices in a tie."""
         _, uavs = jax.lax.top_k(jnp.where(mask, scores, -jnp.inf), capacity)
         return cls(uavs, mask[uavs])
 
     @classmethod
-    def of(cls, chosen: jax.Array, capacity: int) -> "Cohort":
+    def of(cls, chosen: jax.Array, capacity: int) -> Cohort:
         """The UAVs of a mask, `[K]`, which must keep no more than `capacity`."""
         (uavs,) = jnp.nonzero(chosen, size=capacity, fill_value=0)
         return cls(uavs, jnp.arange(capacity) < chosen.sum())

@@ -38,7 +38,7 @@ class Problem(NamedTuple):
     @classmethod
     def pose(
         cls, roster: Roster, min_battery: float, tolerance: float, sizes: tuple[int, int]
-    ) -> "Problem":
+    ) -> Problem:
         """The problem for sets of `sizes[0]` to `sizes[1]` UAVs, or of all if there are fewer."""
         eligible = roster.eligible & (roster.battery >= min_battery)
         eligible &= roster.class_counts.any(-1)

@@ -27,10 +27,10 @@ class _Sets(NamedTuple):
     floor: np.ndarray  # [N] the lowest battery
     battery: np.ndarray  # [N] their sum
 
-    def take(self, columns: slice | np.ndarray) -> "_Sets":
+    def take(self, columns: slice | np.ndarray) -> _Sets:
         return _Sets(*(array[..., columns] for array in self))
 
-    def plus(self, single: "_Sets") -> "_Sets":
+    def plus(self, single: _Sets) -> _Sets:
         return _Sets(
             np.vstack([self.members, np.broadcast_to(single.members, (1, len(self.power)))]),
             self.counts + single.counts,
