@@ -38,6 +38,13 @@ def pytest_configure(config):
     gc.set_threshold(100_000)
 
 
+@pytest.fixture(autouse=True)
+def _figures_are_built_but_not_rendered(request, monkeypatch):
+    """Rendering is most of a report's time, and each run ends with a report."""
+    if not any(map(request.node.get_closest_marker, ("renders", "slow"))):
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **options: None)
+
+
 @pytest.fixture(scope="session")
 def data():
     """Five UAVs of very unequal size, one of them empty."""

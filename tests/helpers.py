@@ -16,6 +16,7 @@ import pandas as pd
 
 import jswarm
 from jswarm import federated, snn
+from jswarm.core import trees
 from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Split, idx
 from jswarm.data.mnist import FILES
 
@@ -75,8 +76,12 @@ def flight_only(**parts):
 
 
 def simulate(experiment, data, rounds, seed=KEY_SEED):
-    state, records = jswarm.run(experiment, data, jswarm.init(key(seed), experiment, data), rounds)
-    return state, jax.device_get(records)
+    """As `jswarm.run`, but any number of rounds shares the program of `jswarm.step`."""
+    state, records = jswarm.init(key(seed), experiment, data), []
+    for _ in range(rounds):
+        state, record = jswarm.step(experiment, data, state)
+        records.append(record)
+    return state, trees.stack(records)
 
 
 def flags(settings):

@@ -18,7 +18,8 @@ from tests import helpers
 QUICK = helpers.flags(helpers.QUICK)
 
 
-def test_quickstart_learns_and_writes_its_folder(tmp_path):
+def test_quickstart_learns_and_writes_its_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS", raising=False)  # It runs long enough to be worth optimising.
     process = helpers.start("train", cwd=tmp_path)
     output, progress = process.communicate()
     assert process.returncode == 0, progress

@@ -70,6 +70,7 @@ def test_a_broken_table_is_named(folder, text):
         jswarm.load(folder)
 
 
+@pytest.mark.renders
 def test_methods_are_compared_over_seeds(folder):
     assert execute(["report", str(folder), "--target=0.8"]) == 0
     fast, slow = pd.read_csv(folder / "methods.csv").to_dict("records")

@@ -14,9 +14,9 @@ from jswarm.runs.config import Plan
 @pytest.mark.parametrize("preset", presets.presets())
 def test_a_resolved_config_resolves_to_itself_also_through_json(preset):
     plan = Plan.resolve(preset)
-    assert Plan.resolve(json.loads(json.dumps(plan.settings()))) == plan
-    assert Plan.resolve(plan.settings(defaults=False)) == plan
-    assert Plan.resolve(jswarm.configure(preset)) == plan
+    whole = json.loads(json.dumps(plan.settings()))
+    for config in (whole, plan.settings(defaults=False), jswarm.configure(preset)):
+        assert Plan.resolve(config).parts == plan.parts
 
 
 def test_shang_is_the_default_experiment():

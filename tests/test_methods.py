@@ -12,7 +12,6 @@ import pytest
 
 import jswarm
 from jswarm.cli.commands import execute
-from jswarm.report import comparison
 from tests import helpers
 
 RULE = """
@@ -26,10 +25,9 @@ class Last(jswarm.swarm.Election):
 SEEDS = {"seed": [0, 1, 2]}
 
 
-@pytest.fixture(autouse=True)
-def _no_figures(monkeypatch):
-    """Drawing takes most of a report's time, and test_comparison.py checks it."""
-    monkeypatch.setattr(comparison.paper_style, "save", lambda path, draw: "<svg/>")
+def sweep(config, over, *arguments, **options):
+    """One point at a time, so that sweeps of any size share a program."""
+    return jswarm.sweep(config, over, *arguments, batch=1, **options)
 
 
 def methods(folder, *flags):
@@ -42,17 +40,17 @@ def test_an_edited_rule_is_another_version_but_a_comment_is_not(tmp_path, monkey
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     folder = tmp_path / "sweep"
 
-    def sweep(source):
+    def run(source):
         (tmp_path / "rule.py").write_text(source)
         importlib.invalidate_caches()
-        jswarm.sweep(helpers.FLIGHT, SEEDS, {"election.name": "rule:Last"}, folder)
+        sweep(helpers.FLIGHT, SEEDS, {"election.name": "rule:Last"}, folder)
         del sys.modules["rule"]
 
-    sweep(RULE)
-    sweep(RULE + "# A comment.\n")
+    run(RULE)
+    run(RULE + "# A comment.\n")
     assert list(methods(folder).seeds) == [3]
     with caplog.at_level(logging.INFO, "jswarm"):
-        sweep(RULE.replace("- 1", "- 2"))
+        run(RULE.replace("- 1", "- 2"))
     assert "have changed: the code of election" in caplog.text
     table = methods(folder)
     assert list(table.seeds) == [3, 3] and list(table["election.code_version"]) == [1, 2]
@@ -77,25 +75,25 @@ def write_arrays(path, seed):
 @pytest.mark.parametrize(("key", "write"), [("mobility", write_log), ("data", write_arrays)])
 def test_a_file_edited_in_place_is_another_version(tmp_path, key, write):
     for edit in (10, 200):
-        jswarm.sweep(helpers.FLIGHT, SEEDS, write(tmp_path / "own.csv", edit), tmp_path / "sweep")
+        sweep(helpers.FLIGHT, SEEDS, write(tmp_path / "own.csv", edit), tmp_path / "sweep")
     table = methods(tmp_path / "sweep")
     assert list(table.seeds) == [3, 3] and list(table[f"{key}.contents_version"]) == [1, 2]
 
 
 def test_every_chosen_difference_is_shown(tmp_path):
-    jswarm.sweep(helpers.FLIGHT, SEEDS, workdir=tmp_path)
+    sweep(helpers.FLIGHT, SEEDS, workdir=tmp_path)
     other = {"rounds": 2, "uavs": 5, "election.name": "minimax", "mobility.name": "hover"}
-    jswarm.sweep(helpers.FLIGHT, SEEDS, other, tmp_path)
+    sweep(helpers.FLIGHT, SEEDS, other, tmp_path)
     table = methods(tmp_path)
     assert set(table.columns[: table.columns.get_loc("seeds")]) == set(other)
 
 
 def test_a_sweep_that_grows_or_gets_a_config_back_stays_one_method(tmp_path):
-    jswarm.sweep(helpers.FLIGHT, SEEDS, workdir=tmp_path)
-    first = jswarm.sweep(helpers.FLIGHT, {"seed": range(5)}, {"rounds": 6}, tmp_path).points.run[0]
+    sweep(helpers.FLIGHT, SEEDS, workdir=tmp_path)
+    first = sweep(helpers.FLIGHT, {"seed": range(5)}, {"rounds": 6}, tmp_path).points.run[0]
     config = tmp_path / first / "config.json"
     for given in (json.loads(config.read_text()), config):
-        assert jswarm.sweep(given, {"seed": [0]}, workdir=tmp_path).points.run[0] == first
+        assert sweep(given, {"seed": [0]}, workdir=tmp_path).points.run[0] == first
     assert list(methods(tmp_path).seeds) == [5]
 
     shutil.copytree(tmp_path / first, tmp_path / "a copy")
@@ -104,7 +102,7 @@ def test_a_sweep_that_grows_or_gets_a_config_back_stays_one_method(tmp_path):
 
 def test_the_final_score_counts_even_if_no_score_was_due(tmp_path):
     settings = {"rounds": 7, "evaluation.every": 4, "data.validation": 200}
-    swept = jswarm.sweep("quickstart", {"seed": [0]}, helpers.QUICK | settings, tmp_path)
+    swept = sweep("quickstart", {"seed": [0]}, helpers.QUICK | settings, tmp_path)
     run = tmp_path / swept.points.run[0]
     final = json.loads((run / "summary.json").read_text())["test_accuracy"]
     assert final > pd.read_csv(run / "rounds.csv").test_accuracy.max()

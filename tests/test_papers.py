@@ -34,7 +34,7 @@ def test_a_line_is_the_mean_over_seeds_with_students_interval():
 
 
 def test_fast_swarm_keeps_shangs_swarm_data_spectrum_and_model_size():
-    (setup, fast), (shangs_setup, shang) = Plan.resolve("fast_swarm"), Plan.resolve("shang")
+    (setup, fast), (shangs_setup, shang) = (Plan.resolve(x).parts for x in ("fast_swarm", "shang"))
     assert setup == shangs_setup
     for name in ("uavs", "processor", "airframe", "mobility", "channel", "fading", "battery"):
         assert getattr(fast, name) == getattr(shang, name)

@@ -151,7 +151,7 @@ class Twice(federated.Selection):
 def test_a_uav_named_twice_trains_once(data):
     experiment = private(data, selection=Twice())
     state = jswarm.init(helpers.key(), experiment, data)
-    cohort, _ = invite(experiment, data, state)
+    cohort = invite(experiment, data, state)[0]
     assert cohort.uavs[cohort.mask].tolist() == [3, 0]
 
 
@@ -201,7 +201,7 @@ def test_class_counts_are_noised_once_and_paid_for(data):
     experiment, plain = private(data, selection=Spy()), private(data)
     state = jswarm.init(helpers.key(), experiment, data)
     first, second = (
-        invite(experiment, data, state._replace(round=jnp.int32(i)))[1] for i in (0, 1)
+        invite(experiment, data, state._replace(round=jnp.int32(i)))[-1] for i in (0, 1)
     )
     assert_array_equal(first.class_counts, second.class_counts)
     assert not np.array_equal(first.class_counts, data.partition.class_counts)

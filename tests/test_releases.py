@@ -38,7 +38,7 @@ def test_runs_load_whole_and_predict_what_they_did(release):
         assert jswarm.load_model(release / name).predict(images).tolist() == predictions[name]
 
 
-@pytest.mark.parametrize("name", ["cut_short", "private", "backlog", "own_sweep", "."])
+@pytest.mark.parametrize("name", [*RUNS, *SWEEPS, pytest.param(".", marks=pytest.mark.renders)])
 def test_a_folder_has_a_report(release, name):
     assert execute(["report", str(release / name)]) == 0
     assert "<svg" in (release / name / "report.html").read_text()

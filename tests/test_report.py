@@ -11,6 +11,8 @@ from jswarm.report.reading import read_run
 from jswarm.report.wording import quantity
 from tests import helpers
 
+pytestmark = pytest.mark.renders
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

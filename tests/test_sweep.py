@@ -59,7 +59,7 @@ def test_a_point_is_what_train_gives(swept, tmp_path):
 
 def test_the_time_left_is_that_of_the_points_that_train(monkeypatch, caplog):
     plans = [Plan.resolve("quickstart", {"training.skip": skip}) for skip in (False, True)]
-    points = [Point(str(i), {}, plans[i >= 3], 0, 1, None) for i in range(100)]
+    points = [Point(str(i), {}, plans[i >= 3], 0, 1, None, None) for i in range(100)]
     monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=iter([0, 60]).__next__))
     monkeypatch.setattr(worker, "_log", logging.getLogger("progress"))
     with caplog.at_level(logging.INFO):
@@ -242,5 +242,5 @@ def test_a_dry_run_shows_a_config_files_points_and_writes_nothing(tmp_path, caps
     ("count", "rows", "width"), [(100, 1, 34), (39, 1, 39), (3, 1, 3), (100, 8, 104), (1, 1, 1)]
 )
 def test_an_accelerator_takes_even_batches_that_fill_half_its_memory(count, rows, width):
-    point = Point("", {}, None, 0, 100, Fit({}, 2 * 10**9, 10**9))
+    point = Point("", {}, None, 0, 100, Fit({}, 2 * 10**9, 10**9), None)
     assert batch_width(point, count, Device(False, 80 * 10**9), rows, None) == width
