@@ -108,6 +108,7 @@ NETWORKS = [helpers.SMALL_MLP, helpers.SMALL_CONV, snn.Mlp((12,), neuron=snn.Rel
 
 
 @pytest.mark.parametrize("name", SELECTIONS)
+@pytest.mark.heavy
 def test_every_selection_traces_with_every_election_and_network(data, name):
     networks = NETWORKS[:2] if "rates" in SELECTIONS[name].reads else NETWORKS
     for leader, network in zip(ELECTIONS.values(), itertools.cycle(networks)):

@@ -12,7 +12,9 @@ from jswarm.simulation.memory import Device, fit
 
 
 @pytest.mark.parametrize(
-    ("preset", "precision"), [*((name, "float32") for name in presets()), ("shang", "bfloat16")]
+    ("preset", "precision"),
+    [("shang", "bfloat16")]
+    + [pytest.param(name, "float32", marks=pytest.mark.heavy) for name in presets()],
 )
 def test_a_preset_lowers_for_cuda_and_tpu(preset, precision):
     plan = Plan.resolve(preset, {"precision": precision, "partition.name": "iid"}).with_horizon(50)
