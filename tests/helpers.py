@@ -18,7 +18,7 @@ import jswarm
 from jswarm import federated, snn
 from jswarm.core import trees
 from jswarm.data import Data, Dataset, FashionMnistSample, Partition, Split, idx
-from jswarm.data.mnist import FILES
+from jswarm.data.idx_folder import FILES
 
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"

@@ -54,6 +54,8 @@ def test_tables_are_tidy_and_carry_the_settings_that_differ(folder):
     [
         lambda text: text.replace(",", ";").replace("\n", "\r\n"),
         lambda text: "\ufeffMy results\n\n" + text.upper().replace("\n", "\n,,,\n\n").rstrip(),
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: text.replace("\n", ",\n"),
         lambda text: text + "4,0.1,1,1\n",  # written after the summary
     ],
 )

@@ -10,6 +10,7 @@ import jswarm
 from jswarm import swarm
 from jswarm.core import trees
 from jswarm.core.files import atomic_write
+from jswarm.core.host_memory import host_memory_bytes
 from jswarm.core.streams import stream
 from tests import helpers
 
@@ -107,3 +108,22 @@ assert all(jax.config.values[name] == value for name, value in settings.items())
 jax.config.update("jax_num_cpu_devices", 3)  # Raises once a back end has started.
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "slurm", "expected"),
+    [
+        ({"a/b/memory.max": "max", "a/memory.max": "5000\n"}, {}, 5000),
+        ({"memory.max": "6000"}, {"MEM_PER_NODE": "0"}, 6000),
+        ({"memory/job/memory.limit_in_bytes": "7000"}, {"MEM_PER_NODE": "1"}, 7000),
+        ({}, {"MEM_PER_CPU": "3", "CPUS_ON_NODE": "4"}, 12 * 2**20),
+    ],
+)
+def test_memory_is_what_a_container_or_slurm_allows(tmp_path, monkeypatch, files, slurm, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": "4:memory:/job\n3:cpu:/\n0::/a/b\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for name, value in slurm.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert host_memory_bytes(tmp_path) == expected

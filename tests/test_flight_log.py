@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jswarm
 from jswarm import swarm, testing
+from jswarm.readers import table
 from tests import helpers
 
 CLEAN = """time_s,uav,x_m,y_m,z_m
@@ -66,33 +69,92 @@ def test_a_log_saved_another_way_gives_the_same_tracks(tmp_path, text):
         assert_allclose(theirs, ours, atol=1e-3)
 
 
-def test_degrees_become_metres_even_across_the_date_line(tmp_path):
-    tracks = log(
-        tmp_path, "time,lat,lon,alt (ft)\n0,60,179.995,100\n90,60.01,-179.995,100\n"
-    ).tracks
-    # A degree is 111.19 km on a sphere of 6,371 km, and half of that eastwards at 60 degrees.
-    assert_allclose(tracks.position_m[0], [[-278, -556, 30.48], [278, 556, 30.48]], rtol=1e-3)
+def test_degrees_become_metres_on_wgs84_even_across_the_date_line(tmp_path):
+    text = "time,lat,lon,alt (ft)\n0,59.995,179.995,100\n90,60.005,-179.995,100\n"
+    # At 60 degrees, a degree is 55,800 m eastwards and 111,412 m northwards.
+    expected = [[-279.0, -557.06, 30.48], [279.0, 557.06, 30.48]]
+    assert_allclose(log(tmp_path, text).tracks.position_m[0], expected, rtol=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("time,x,y,alt_agl\n0,-5,0,20\n10,5,0,30", {}),
+        ("time,x,y,altitude,rel_alt\n0,-5,0,520,20\n10,5,0,530,30", {}),
+        ("t,x_m,y,z\nms,m,m,km\n0,-5,0,.02\n10000,5,0,.03", {}),
+        ("t,north,east,down\n0,0,-5,-20\n10,0,5,-30", {}),
+        ("time,x,y,z\n23:59:55,-5,0,20\n00:00:05,5,0,30", {}),
+        ("time,x,y,z\n59:55.0,-5,0,20\n00:05.0,5,0,30", {}),
+        ("time,x,y,z\n1/2/27 23:59:55,-5,0,20\n2/2/27 00:00:05,5,0,30", {}),
+        ("time,x,y,z\n2/1/27 23:59:55,-5,0,20\n2/2/27 00:00:05,5,0,30", {}),
+        ("time,x,y,z\n0,0,0,0\n1800000000,-5,0,20\n1800000010,5,0,30", {}),
+        ("t,easting,northing,height\n0,465000,5247000,20\n10,465010,5247000,30", {}),
+        ("id,time,x,y,z\n1,0,-5,0,20\n2,10,5,0,30", {}),
+        ("time,x,y,z\n0,-5,0,20\ntime,x,y,z\n10,5,0,30\nSaved by hand", {}),
+        ("t_ms;x;y;z\n0;-5;0;20\n10.000;5,0;0;30", {}),
+        ("t_ms;x;y;z\n0;-5;0;20\n10.000;5;0;30", {"decimal_mark": "comma"}),
+        ("time,x,y,z\n0,0,-5,-20\n10000000,0,5,-30", {"frame": "ned", "time_unit": "us"}),
+        ("time,x,y,z\n0,-500,0,52000\n10,500,0,53000", {"length_unit": "cm", "ground_m": 500}),
+        ("when,a,b,baro (m)\n0,-5,0,20\n10,5,0,30", {"columns": "time=When,x=a,y=b,z=baro"}),
+        ("-5 0 20 0\n5 0 30 10", {"columns": "time=4,x=1,y=2,z=3"}),
+        ("0 -5 0 20 0 0 0.6 0.8\n10 5 0 30 0 0 0 1", {}),
+        ("time,x,y,z\n0,895,70,20\n10,905,70,30", {"origin": "middle"}),
+    ],
+)
+def test_what_a_file_or_a_setting_says_is_followed(tmp_path, text, settings):
+    tracks = log(tmp_path, text, **settings).tracks
+    assert_allclose(tracks.time_s, [[0, 10]])
+    assert_allclose(tracks.position_m, [[[-5, 0, 20], [5, 0, 30]]], atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n", "no header that names time"),
+        ("a,b\n1,2\n", "no header that names a time.*mobility.columns"),
         ("time,x,y\n", "no row with a time"),
         ("time,x,y\n0,1,2\n\n1,one,2\n", "line 4: x must be a number; got 'one'"),
         ("time,x,y\n0,1,5,2\n", "line 2: it has more cells"),
-        ('time,x,y\n0,"1,200",2\n', "line 2: the comma in 1,200 may mark"),
-        ("time,x,y,craft\n0,0,0,a\n0,900,0,b\n", "two places at one time"),
+        ("time,x,y\n0,1,2\ntime,y,x\n1,2,1\n", "line 3: time must be a number"),
+        ('time,x,y\n0,"1,200",2\n', "line 2: the ',' in 1,200 may mark"),
+        ("time;x;y\n0;1.200;2\n", "line 2: the '.' in 1.200 may mark.*mobility.decimal_mark"),
+        ("time,x,y,craft\n0,0,0,a\n0,20,0,b\n", "two places at one time.*columns=uav="),
+        ("time,x,y\ns,yd,yd\n0,0,0\n", "unit 'yd' is unknown"),
+        ("time,x,y\n0,0,0\n#REF!,0,0\n", "line 3: time must be a number"),
         ("time,x,y\n0,0,0\n1,9000,0\n", "line 3: a UAV moves faster"),
-        ("time,x,y\n1/2/27 10:00:00,0,0\n2/2/27 10:00:00,0,0\n", "line 3: the time .* is unclear"),
-        ("time,lat,lon\n0,473977420,85455940\n", "not in decimal degrees"),
-        ("time,x,y,alt (yd)\n0,0,0,1\n", "unit is unknown"),
-        ("time,x,y,alt,height\n0,0,0,1,2\n", "both 'alt' and 'height'"),
+        ("time,x,y\n10:00,0,0\n10:01,0,0\n", "line 2: the time '10:00' is unclear"),
+        ("time,lat,lon\n0,4723.86,832.73\n", "not in decimal degrees"),
+        ("time,x,y,alt (yd)\n0,0,0,1\n", "may be the height.*mobility.length_unit"),
+        ("time,x,y,alt,height\n0,0,0,1,2\n", "both 'alt' and 'height'.*columns=z=alt"),
+        ("time,x,y,z\n0,0,0,0\n9,5,0,-2\n", "2.0 m underground.*mobility.frame=ned"),
+        ("time,x,y,z\n0,0,0,9\n60000,300,0,9\n", "16.7 hours.*mobility.time_unit"),
+        ("time_s,x,y,z\n0,0,0,9\n6e7,300,0,9\n", "hours.*mobility.time_unit"),
+        ("time,lat,lon,alt\n0,47,8,520\n", "above the sea.*mobility.ground_m"),
+        ("time,x,y,z\n0,0,0,52000\n", "height is 52,000 m.*mobility.length_unit"),
+        ("time,x,y\n0,8.54,47.39\n60,8.541,47.392\n", "may be degrees.*lon=x,lat=y"),
+        ("time,uav,lat,lon\n0,a,47,8\n0,b,-33,151\n", "kilometres apart.*mobility.origin"),
     ],
 )
 def test_a_log_that_cannot_serve_is_explained(tmp_path, text, message):
     with pytest.raises(jswarm.InputError, match=f"log.csv.*{message}"):
         log(tmp_path, text)
+
+
+@given(st.integers(0, 2**31), st.sampled_from([",.", ";,", ";.", "\t,", "\t.", " .", "|."]))
+def test_rows_in_any_order_and_form_give_back_the_track(tmp_path_factory, seed, marks):
+    rng = np.random.default_rng(seed)
+    rows = np.column_stack([np.arange(9) * 60.5, rng.uniform(0, 2000, (9, 3)).round(3)])
+    lines = [marks[0].join(f"{x:.3f}".replace(".", marks[1]) for x in row) for row in rows]
+    text = "\r\n".join([marks[0].join("TXYZ"), *rng.permutation(lines)])
+    tracks = log(tmp_path_factory.mktemp("log"), text).tracks
+    assert_allclose(np.column_stack([tracks.time_s[0], tracks.position_m[0]]), rows, 1e-6)
+
+
+def test_a_line_is_named_rightly_in_a_file_of_many_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_CHARS", 40)
+    text = "A title\ntime,x,y\n" + "".join(f"{i},{i},0\n\n" for i in range(50))
+    assert_allclose(log(tmp_path, text).tracks.position_m[0, :, 0], range(50))
+    with pytest.raises(jswarm.InputError, match="line 103: y must be a number"):
+        log(tmp_path, text + "50,50,?")
 
 
 def test_a_run_flies_the_log_and_knows_it_by_its_contents(tmp_path):

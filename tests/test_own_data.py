@@ -13,8 +13,10 @@ from PIL import Image
 
 import jswarm
 from jswarm.data import AudioFolder, ImageFolder, Npz, encode_speech, splitting
-from jswarm.data.images import read_images
+from jswarm.data.image_files import read_images
 from jswarm.runs.config import Plan
+from jswarm.runs.model import Model, describe_model
+from tests import helpers
 
 SHADES = {"class 2": 40, "Class 10": 200}
 
@@ -74,6 +76,15 @@ def test_transparency_is_white_and_photographs_are_upright(tmp_path):
     assert_array_equal(read_images([turned], (3, 2, 1))[0, ..., 0], np.rot90(pixels, -1))
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_portrait_photographs_get_a_portrait_size(tmp_path, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for label, i in np.ndindex(2, 5):
+        save(tmp_path / str(label) / f"{i}.{suffix}", Image.new("RGB", (12, 8)), exif=exif)
+    assert ImageFolder(str(tmp_path)).load().train.inputs.shape[1:3] == (12, 8)
+
+
 @pytest.mark.parametrize(
     ("folders", "sizes"), [(["Train", "TEST", "val"], [2, 6, 4]), (["train", "valid"], [2, 4])]
 )
@@ -120,7 +131,7 @@ def chirp(rate_hz, seconds, pitch_hz):
 
 def test_sound_at_any_rate_and_length_gives_the_same_spikes(tmp_path, caplog):
     forms = [
-        (8000, "a.WAV", 1),
+        (8000, "\u00e4\u97f3.WAV", 1),
         (16000, "b.flac", 2),
         (22050, "c.aiff", 1),
         (44100, "d.wav", 2),
@@ -216,6 +227,22 @@ def test_series_spikes_and_vectors_keep_their_values(tmp_path, x, kind, shape, d
 def test_arrays_that_cannot_serve_are_explained(tmp_path, arrays, message):
     with pytest.raises(jswarm.InputError, match=f"data.npz.*{message}"):
         from_arrays(tmp_path, **arrays)
+
+
+@pytest.mark.parametrize("shape", [(5, 2, 3, 4), (3, 6, 7)], ids=["frames", "channels first"])
+def test_a_model_takes_the_arrays_that_it_was_trained_on(tmp_path, shape):
+    x = np.random.default_rng(0).integers(2, size=(30, *shape))
+    dataset = from_arrays(tmp_path, x_train=x, y_train=Y, x_test=x, y_test=Y)
+    noted = describe_model(jswarm.snn.Mlp(), dataset)
+    classifier = jswarm.snn.Classifier(jswarm.snn.Mlp((), neuron=jswarm.snn.Relu()), 3)
+    variables = classifier.init(helpers.key(), dataset.blank_batch())
+    described = [noted[key] for key in ("input_shape", "class_names", "saved_shape")]
+    model = Model(classifier, variables, dataset.transform, *described)
+    assert_array_equal(model.outputs(x), model.outputs(dataset.test.inputs))
+    with pytest.raises(jswarm.InputError, match="takes a batch of examples of shape"):
+        model.predict(x.swapaxes(2, 3))
+    with pytest.raises(jswarm.InputError, match="takes arrays"):
+        model.predict_files(["photo.jpg"])
 
 
 def test_a_damaged_or_oversized_file_is_refused_unread(tmp_path, monkeypatch):

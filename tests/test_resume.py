@@ -108,6 +108,26 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(
     assert helpers.tables(tmp_path) == helpers.tables(unbroken)
 
 
+def test_a_table_held_open_by_a_spreadsheet_delays_saving_and_nothing_else(
+    unbroken, tmp_path, monkeypatch, caplog
+):
+    seen, replace = [], os.replace
+
+    def replace_unless_open(source, target):
+        if str(target).endswith("uavs.csv") and seen and "waits for the tables" not in caplog.text:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace_unless_open)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(batch, "_RUNNING_PER_SAVING", 1)
+    jswarm.train(
+        "quickstart", SETTINGS, tmp_path, on_round=lambda _, row: seen.append(row["round"])
+    )
+    assert caplog.text.count("The run goes on") == 1 and seen == [*range(1, 61)]
+    assert helpers.tables(tmp_path) == helpers.tables(unbroken)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -12,6 +12,10 @@ class WriteError(InputError):
     """A file cannot be written, as on a full disk. That ends a whole sweep, and not one point."""
 
 
+class InUseError(WriteError):
+    """A file cannot be replaced while another program has it open, as Excel on Windows does."""
+
+
 def suggest(name: object, valid: Iterable[str]) -> str:
     """The end of a message about a misspelt name: the nearest valid one, then all of them."""
     names = sorted(valid)

@@ -2,12 +2,13 @@
 
 import contextlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from jswarm.core.errors import InputError, WriteError
+from jswarm.core.errors import InputError, InUseError, WriteError
 
 PARTIAL = ".*.partial"
 """Matches the unfinished files that a killed process leaves behind."""
@@ -22,7 +23,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise WriteError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
@@ -30,8 +31,21 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while the file is open. A virus scanner or `status` lets go in a moment."""
+    for pause_s in (0, 0.02, 0.1, 0.4):
+        time.sleep(pause_s)
+        with contextlib.suppress(PermissionError):
+            partial.replace(path)
+            return
+    raise InUseError(f"Cannot replace {path}. Close it in any program that has it open.")
+
+
 def write_text(path: Path, text: str) -> None:
-    """Writes UTF-8 text atomically."""
+    """Writes UTF-8 text atomically, unless the file holds it already."""
+    with contextlib.suppress(OSError):
+        if path.read_bytes() == text.encode():
+            return
     with atomic_write(path) as file:
         file.write(text.encode())
 

@@ -4,8 +4,9 @@ from jswarm.data.audio_folder import AudioFolder
 from jswarm.data.augmentation import Augmentation, Crop, FlipAndCrop, Unchanged
 from jswarm.data.dataset import Data, Dataset, Normalize, Partition, Source, Split, Transform
 from jswarm.data.encoder import delta_modulate, encode_speech, log_mel
+from jswarm.data.idx_folder import Idx
 from jswarm.data.images import ImageFolder
-from jswarm.data.mnist import FashionMnist, FashionMnistSample, Idx, Mnist
+from jswarm.data.mnist import FashionMnist, FashionMnistSample, Mnist
 from jswarm.data.npz import Npz
 from jswarm.data.partitions import ClassImbalance, Dirichlet, Iid, Partitioner, distribute
 from jswarm.data.speech_commands import SpeechCommands

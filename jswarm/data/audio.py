@@ -46,8 +46,12 @@ def _opened(name: object, source: Any) -> Iterator[Any]:
 
 def header(path: str) -> tuple[float, int, int]:
     """A clip's length in seconds, its sampling rate and its channels."""
-    with _opened(path, os.fsencode(path)) as file:
-        return file.frames / file.samplerate, file.samplerate, file.channels
+    # Python opens it, since libsndfile reads a path in Windows' narrow code page.
+    try:
+        with Path(path).open("rb") as source, _opened(path, source) as file:
+            return file.frames / file.samplerate, file.samplerate, file.channels
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def decode(name: object, content: bytes, seconds: int = 1) -> np.ndarray:

@@ -11,8 +11,8 @@ from jswarm.core.fields import field
 from jswarm.data import audio
 from jswarm.data.dataset import Dataset, Normalize
 from jswarm.data.encoder import BANDS, SAMPLE_RATE_HZ, STEPS
-from jswarm.data.folders import list_examples
-from jswarm.data.splitting import OwnData, check_size
+from jswarm.data.folders import Folder
+from jswarm.data.splitting import check_size
 
 SUFFIXES = {".aif", ".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav"}
 
@@ -21,10 +21,9 @@ _log = logging.getLogger(__name__)
 
 
 @component
-class AudioFolder(OwnData):
+class AudioFolder(Folder):
     """Your own sound clips, in a subfolder for each class, as 200 steps of 20 spikes a second."""
 
-    path: str = field("", "The folder")
     seconds: int | None = field(
         None,
         f"Clips are cut or padded to this; their median, up to {_USUAL_MAX_S}, unless set",
@@ -34,11 +33,10 @@ class AudioFolder(OwnData):
 
     def load(self) -> Dataset:
         root = Path(self.path).expanduser()
-        listing = list_examples(root, SUFFIXES)
-        arrangement, advice = self.arrange(*listing[1:]), "Set a smaller data.seconds."
-        bytes_a_second = len(listing.paths) * STEPS * BANDS
+        (paths, arrangement), advice = self.list_examples(SUFFIXES), "Set a smaller data.seconds."
+        bytes_a_second = len(paths) * STEPS * BANDS
         check_size(root, (self.seconds or 1) * bytes_a_second, advice)
-        lengths_s, rates_hz, channels = np.array([audio.header(path) for path in listing.paths]).T
+        lengths_s, rates_hz, channels = np.array([audio.header(path) for path in paths]).T
         seconds = self.seconds or _usual_seconds(lengths_s[arrangement.telling])
         check_size(root, seconds * bytes_a_second, advice)
 
@@ -51,7 +49,7 @@ class AudioFolder(OwnData):
             f"{clips.sum():,} {change}" for change, clips in changes.items() if clips.any()
         ]:
             _log.info(f"Of {len(lengths_s):,} clips, {', '.join(done)}.")
-        names = [listing.paths[i].removeprefix(f"{root}/") for i in arrangement.order]
+        names = [paths[i].removeprefix(f"{root}/") for i in arrangement.order]
         return arrangement.dataset(audio.encode_files(root, names, seconds), Normalize())
 
 

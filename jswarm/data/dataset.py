@@ -9,7 +9,7 @@ import numpy as np
 from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
-from jswarm.core.fields import Names, field
+from jswarm.core.fields import Names, Widths, field
 
 AnyArray = jax.Array | np.ndarray
 
@@ -36,6 +36,18 @@ class Normalize(Transform):
 
 
 @component
+class Window(Transform):
+    """Maps `low` to -2 and `high` to 2, and cuts off the rest, as thermal cameras do."""
+
+    low: float = 0.0
+    high: float = 65535.0
+
+    def __call__(self, inputs: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        share = (inputs.astype(jnp.float32) - self.low) / (self.high - self.low)
+        return 4 * jnp.clip(share, 0, 1) - 2
+
+
+@component
 class Dataset:
     """Labelled examples, before they are dealt out."""
 
@@ -46,6 +58,7 @@ class Dataset:
     validation: Split | None = None
     class_names: Names = ()  # if they are more than their numbers
     spikes: bool | None = None  # whether inputs are; read from the test split unless given
+    saved_shape: Widths = ()  # of an example in the user's file, if the reader changed it
 
     def derive(self) -> dict[str, Any]:
         return {"spikes": self._holds_spikes() if self.spikes is None else self.spikes}

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import logging
-import re
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -15,19 +14,12 @@ from jswarm.core.fields import field
 from jswarm.data import idx
 from jswarm.data.dataset import Dataset, Normalize, ShapedByContents, Split
 from jswarm.data.download import cache_folder, download
-from jswarm.data.splitting import untested_class
-
-FILES = {
-    "train-images-idx3-ubyte": (60000, 28, 28),
-    "train-labels-idx1-ubyte": (60000,),
-    "t10k-images-idx3-ubyte": (10000, 28, 28),
-    "t10k-labels-idx1-ubyte": (10000,),
-}
-"""Each file's name, and its shape as published."""
+from jswarm.data.idx_folder import FILES, Idx, find_files, paired
 
 SAMPLE_FOLDER = Path(__file__).parent / "fashion_mnist_sample"
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
+_CLASSES = 10
 _MAX_DOWNLOAD_BYTES = 2**26
 
 
@@ -63,26 +55,14 @@ FASHION_MNIST = Published(
 class _IdxSource(ShapedByContents):
     validation: int = field(0, "Training examples held out, from the end, to tune on", low=0)
 
-    def _assemble(self, paths: list[Path], arrays: list[np.ndarray], pixels: Normalize) -> Dataset:
-        for path, array, shape in zip(paths, arrays, FILES.values(), strict=True):
-            if array.ndim != len(shape):
-                raise InputError(f"{path} has {array.ndim} dimensions, not {len(shape)}.")
-        for i in (0, 2):
-            if len(arrays[i]) != len(arrays[i + 1]) or not len(arrays[i]):
-                raise InputError(
-                    f"{paths[i]} holds {len(arrays[i]):,} images, and {paths[i + 1].name} "
-                    f"{len(arrays[i + 1]):,} labels."
-                )
-        train, test = (Split(arrays[i][..., None], arrays[i + 1]) for i in (0, 2))
+    def _as_published(self, train: Split, test: Split, pixels: Normalize) -> Dataset:
+        """These sets are shuffled, and by custom their last examples are those held out."""
         kept = len(train.labels) - self.validation
         if kept < 1:
             raise InputError(f"data.validation must be below the {len(train.labels):,} examples.")
         held_out = Split(train.inputs[kept:], train.labels[kept:]) if self.validation else None
-        classes = int(max(train.labels.max(), test.labels.max())) + 1
-        if self.private and classes > test.labels.max() + 1:
-            raise untested_class(paths[3], classes - 1)
         train = Split(train.inputs[:kept], train.labels[:kept])
-        return Dataset(train, test, classes, pixels, held_out)
+        return Dataset(train, test, _CLASSES, pixels, held_out)
 
 
 @component
@@ -90,19 +70,8 @@ class FashionMnistSample(_IdxSource):
     """4,000 training and 1,000 test images of Fashion-MNIST, shipped in the package."""
 
     def load(self) -> Dataset:
-        paths = _find_files(SAMPLE_FOLDER)
-        return self._assemble(paths, [idx.read(path) for path in paths], FASHION_MNIST.pixels)
-
-
-@component
-class Idx(_IdxSource):
-    """Any other set in MNIST's format and with its file names, such as KMNIST."""
-
-    path: str = field(".", "Folder with the four IDX files, packed or not")
-
-    def load(self) -> Dataset:
-        paths = _find_files(Path(self.path).expanduser())
-        return self._assemble(paths, [idx.read(path) for path in paths], Normalize(127.5, 127.5))
+        paths = find_files(SAMPLE_FOLDER)
+        return self._as_published(*paired(paths, [*map(idx.read, paths)]), FASHION_MNIST.pixels)
 
 
 @component
@@ -114,9 +83,13 @@ class _PublishedSource(_IdxSource):
     installed: ClassVar[Path | None] = None
 
     def load(self) -> Dataset:
-        paths = _find_files(self._folder(), self.published.title)
+        paths = find_files(self._folder(), self.published.title)
         arrays = [self._read(name, path) for name, path in zip(FILES, paths, strict=True)]
-        return self._assemble(paths, arrays, self.published.pixels)
+        splits, pixels = paired(paths, arrays), self.published.pixels
+        if [array.shape for array in arrays] == list(FILES.values()):
+            return self._as_published(*splits, pixels)
+        own = Idx(path=str(paths[0].parent), validation=self.validation, private=self.private)
+        return own.assemble(splits, pixels)
 
     def _folder(self) -> Path:
         if self.path is not None:
@@ -169,32 +142,3 @@ class FashionMnist(_PublishedSource):
 
     published: ClassVar[Published] = FASHION_MNIST
     installed: ClassVar[Path | None] = DEBIAN_FOLDER
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower()).removesuffix("gz")
-
-
-def _find_files(root: Path, title: str = "") -> list[Path]:
-    """The four files, in `root` or where torchvision or an unpacked archive puts them below it."""
-    wanted = [_letters(name) for name in FILES]
-    passable = {"raw", _letters(title), *wanted}
-
-    def search(folder: Path, depth: int) -> dict[str, Path]:
-        entries = sorted(folder.iterdir())
-        found: dict[str, Path] = {}
-        for entry in entries:
-            if depth and entry.is_dir() and _letters(entry.name) in passable:
-                found |= search(entry, depth - 1)
-        files = [entry for entry in entries if not entry.name.startswith(".") and entry.is_file()]
-        return found | {_letters(entry.name): entry for entry in files}
-
-    try:
-        found = search(root, depth=3)
-    except OSError as error:
-        raise InputError(f"Cannot read the data folder {root}: {error.strerror}.") from error
-    if missing := [name for name in FILES if _letters(name) not in found]:
-        raise InputError(
-            f"The data folder {root} lacks {', '.join(missing)} (with or without .gz)."
-        )
-    return [found[name] for name in wanted]

@@ -18,8 +18,11 @@ from jswarm.data.splitting import SPLITS, OwnData, check_size
 _ROLES = {
     "inputs": "x|inputs?|images?|data|features|spikes|samples|arr0",
     "labels": "y|labels?|targets?|arr1",
+    "groups": "(?:group|speaker|scene|subject)(?:s|ids?)?",
 }
 _log = logging.getLogger(__name__)
+
+type _Splits = dict[str, dict[str, np.ndarray]]  # by split, and then by role
 
 
 @component
@@ -39,16 +42,15 @@ class Npz(OwnData):
 
     def load(self) -> Dataset:
         splits = _read(Path(self.path).expanduser())
-        labels = [_labels(self.path, y, len(x)) for x, y in splits.values()]
-        parts = [x for x, _ in splits.values()]
+        parts = [arrays["inputs"] for arrays in splits.values()]
+        labels, groups = (self._joined(splits, role) for role in ("labels", "groups"))
+        assert labels is not None
         if len({x.shape[1:] for x in parts}) > 1:
             raise InputError(
                 f"{self.path} has inputs of shapes {[x.shape for x in parts]}, which differ."
             )
         names = np.repeat(list(splits), [len(x) for x in parts])
-        arrangement = self.arrange(
-            np.concatenate(labels), names, [str(i) for i in range(len(names))]
-        )
+        arrangement = self.arrange(labels, names, [str(i) for i in range(len(names))], groups)
 
         low, high = self._range(parts)
         if self.private:
@@ -57,7 +59,7 @@ class Npz(OwnData):
             dtype = _compact(parts, low, high)
             pixels = dtype == np.uint8 and high > 1
         kind = self._kind(parts[0], pixels and parts[0].dtype == np.uint8)
-        parts = [_shaped(x, kind, self.path) for x in parts]
+        saved_shape, parts = parts[0].shape[1:], [shaped(x, kind, self.path) for x in parts]
         # Straight into place, so that the examples are held twice at most.
         inputs = np.empty((len(names), *parts[0].shape[1:]), dtype)
         places = np.argsort(arrangement.order)
@@ -71,18 +73,23 @@ class Npz(OwnData):
             _log.warning("Inputs this large train badly: set data.mean and data.std.")
         if high - low < transform.std / 20:
             _log.warning("Inputs this small train badly: set data.mean and data.std.")
-        return arrangement.dataset(inputs, transform)
+        return arrangement.dataset(inputs, transform, saved_shape)
 
-    def _public_form(
-        self, splits: dict[str, tuple[np.ndarray, np.ndarray]]
-    ) -> tuple[np.dtype, bool]:
+    def _joined(self, splits: _Splits, role: str) -> np.ndarray | None:
+        """The labels or groups of all splits, if each has them."""
+        if not all(role in arrays for arrays in splits.values()):
+            return None
+        each = [_labels(self.path, role, own[role], len(own["inputs"])) for own in splits.values()]
+        return np.concatenate(each)
+
+    def _public_form(self, splits: _Splits) -> tuple[np.dtype, bool]:
         """The type to store, by those saved; and whether they are pixels, by any test split."""
-        saved = np.result_type(*(x for x, _ in splits.values()))
+        saved = np.result_type(*(arrays["inputs"] for arrays in splits.values()))
         dtype = np.dtype({"bool": "u1", "uint8": "u1", "int8": "i1"}.get(saved.name, "f4"))
         if (given := splits.get("test") or splits.get("validation")) is None:
             return dtype, saved == np.uint8
-        low, high = self._range([given[0]])
-        return dtype, _compact([given[0]], low, high) == np.uint8 and high > 1
+        low, high = self._range([given["inputs"]])
+        return dtype, _compact([given["inputs"]], low, high) == np.uint8 and high > 1
 
     def _range(self, parts: list[np.ndarray]) -> tuple[float, float]:
         if any(x.dtype.kind not in "biuf" or not x.size for x in parts):
@@ -107,8 +114,7 @@ class Npz(OwnData):
         )
 
 
-def _read(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The inputs and labels of each split."""
+def _read(path: Path) -> _Splits:
     try:
         with zipfile.ZipFile(path) as archive:
             sizes = {
@@ -117,11 +123,11 @@ def _read(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         names = _recognise(path, list(sizes))
         check_size(
             path,
-            sum(sizes[name] for pair in names.values() for name in pair),
+            sum(sizes[name] for roles in names.values() for name in roles.values()),
             "Save fewer examples, or a narrower type.",
         )
         with np.load(path, allow_pickle=False) as arrays:
-            return {split: (arrays[x], arrays[y]) for split, (x, y) in names.items()}
+            return {split: {k: arrays[x] for k, x in own.items()} for split, own in names.items()}
     except InputError:
         raise
     except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -134,7 +140,7 @@ def _read(path: Path) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         raise InputError(f"Cannot read {path}: {reason}.") from error
 
 
-def _recognise(path: Path, names: list[str]) -> dict[str, tuple[str, str]]:
+def _recognise(path: Path, names: list[str]) -> dict[str, dict[str, str]]:
     found: dict[tuple[str, str], list[str]] = {}
     split = "|".join(sorted(SPLITS, key=len, reverse=True))
     for name in names:
@@ -143,18 +149,19 @@ def _recognise(path: Path, names: list[str]) -> dict[str, tuple[str, str]]:
                 f"({split})?(?:{words})({split})?", re.sub(r"[\W_]", "", name.lower())
             ):
                 found.setdefault((SPLITS[match[1] or match[2] or "train"], role), []).append(name)
-    pairs = {split: [found.get((split, role), []) for role in _ROLES] for split, _ in sorted(found)}
-    if not pairs or any(len(candidates) != 1 for pair in pairs.values() for candidates in pair):
+    splits = sorted({split for split, role in found if role != "groups"})
+    complete = all((split, role) in found for split in splits for role in ("inputs", "labels"))
+    if not splits or not complete or any(len(candidates) > 1 for candidates in found.values()):
         raise InputError(
             f"{path} holds {', '.join(names[:12]) or 'nothing'}. It needs one array of "
             "inputs and one of labels for each split: x and y, or x_train, y_train, x_test, ..."
         )
     if unused := [name for name in names if [name] not in found.values()]:
         _log.info(f"Skipped the arrays {', '.join(unused[:12])} of {path}.")
-    return {split: (x[0], y[0]) for split, (x, y) in pairs.items()}
+    return {x: {role: found[x, role][0] for role in _ROLES if (x, role) in found} for x in splits}
 
 
-def _labels(path: str, labels: np.ndarray, count: int) -> np.ndarray:
+def _labels(path: str, role: str, labels: np.ndarray, count: int) -> np.ndarray:
     """Whole numbers or text, `[N]`, also from a column or from one-hot rows."""
     if labels.ndim == 2 and 1 in labels.shape:
         labels = labels.ravel()
@@ -162,14 +169,14 @@ def _labels(path: str, labels: np.ndarray, count: int) -> np.ndarray:
         labels = labels.argmax(1)
     if labels.shape != (count,):
         raise InputError(
-            f"{path} has {count:,} inputs, and labels of shape {labels.shape}. Each needs one."
+            f"{path} has {count:,} inputs, and {role} of shape {labels.shape}. Each needs one."
         )
     if labels.dtype.kind in "SU":
         return np.strings.strip(
             np.strings.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
         )
     if labels.dtype.kind not in "biuf" or not (np.isfinite(labels) & (labels % 1 == 0)).all():
-        raise InputError(f"{path} has labels that are neither whole numbers nor text.")
+        raise InputError(f"{path} has {role} that are neither whole numbers nor text.")
     return labels.astype(np.int64)
 
 
@@ -186,7 +193,8 @@ def _compact(parts: list[np.ndarray], low: float, high: float) -> np.dtype:
     return np.dtype(np.float32)
 
 
-def _shaped(x: np.ndarray, kind: str, path: str) -> np.ndarray:
+def shaped(x: np.ndarray, kind: str, path: str) -> np.ndarray:
+    """Examples as a network takes that kind: `[N, F]`, `[N, T, F]` or `[N, H, W, C]`."""
     if kind == "vectors":
         return x.reshape(len(x), -1)
     if kind == "series" and x.ndim > 1:

@@ -15,6 +15,7 @@ from jswarm.core.fields import field
 from jswarm.data import audio
 from jswarm.data.dataset import Dataset, Source, Split
 from jswarm.data.download import cache_folder, download
+from jswarm.data.splitting import check_trained
 
 SHA256 = "af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58"
 MAX_CLIPS = 1_000_000
@@ -61,6 +62,7 @@ class SpeechCommands(Source):
             raise InputError(
                 f"{self.path} has too few speakers for both a training and a test split."
             )
+        check_trained(self.path, words, np.arange(len(words)), np.asarray(train.labels))
         return Dataset(train, test, len(words), validation=validation, class_names=tuple(words))
 
     def _chosen(self, found: set[str]) -> list[str]:

@@ -1,16 +1,16 @@
 """From a user's labelled examples to a data set: class names, and any splits that are missing."""
 
 import logging
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
-from jswarm.core.fields import field
-from jswarm.core.sheets import natural_order
+from jswarm.core.fields import Widths, field
+from jswarm.core.names import natural_order
 from jswarm.data.dataset import Dataset, ShapedByContents, Split, Transform
+from jswarm.data.holdout import class_ranks, whole_groups
 
 MAX_BYTES = 2**33
 """Of a data set, as it is held in memory."""
@@ -18,6 +18,7 @@ MAX_BYTES = 2**33
 MAX_CLASSES = 10_000
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(["val", "valid", "validation", "dev"], "validation")
+SPLITS |= dict.fromkeys(["eval", "evaluation", "holdout"], "test")
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +27,18 @@ def check_size(origin: object, size_bytes: int, advice: str) -> None:
     if size_bytes > MAX_BYTES:
         sizes = f"{size_bytes / 2**30:,.1f} GiB, and the limit is {MAX_BYTES // 2**30}"
         raise InputError(f"{origin} would take {sizes}. {advice}")
+
+
+def check_trained(
+    origin: object, names: Sequence[str], labels: np.ndarray, train_labels: np.ndarray
+) -> None:
+    """Refuses classes that would be scored and never learnt."""
+    if (unseen := np.setdiff1d(labels, train_labels)).size:
+        shown = ", ".join(names[label] for label in unseen[:5])
+        raise InputError(
+            f"{origin} has no training example of {len(unseen):,} of its classes: {shown}. Check "
+            "that all splits name their classes alike, and that not too much is held out."
+        )
 
 
 def untested_class(origin: object, name: object) -> InputError:
@@ -51,11 +64,45 @@ class OwnData(ShapedByContents):
         if not self.path:
             raise InputError("path must say where the data is.")
 
-    def arrange(self, labels: np.ndarray, splits: np.ndarray, keys: Sequence[str]) -> Arrangement:
-        """Numbers the classes, and fills in the splits.
+    def arrange(
+        self,
+        labels: np.ndarray,
+        splits: np.ndarray,
+        keys: Sequence[str],
+        groups: np.ndarray | None = None,
+    ) -> Arrangement:
+        """Numbers the classes, and fills in the splits. Each argument has a row for each example.
 
-        What is held out follows each example's key alone, and so is the same for every seed.
+        Args:
+            labels: Whole numbers or text.
+            splits: `train`, `test` or `validation`, as the files have them.
+            keys: Names, which alone decide what is held out.
+            groups: Speakers or scenes, which are held out whole.
         """
+        names, labels = self._numbered(labels)
+        splits = splits.astype("U10")
+        if "train" not in splits:
+            raise InputError(f"{self.path} has no training split.")
+        if "test" not in splits and "validation" in splits:
+            _log.info("There is no test split, so the validation split serves as one.")
+            splits[splits == "validation"] = "test"
+        if groups is not None and (
+            parted := np.intersect1d(groups[splits == "train"], groups[splits == "test"]).size
+        ):
+            _log.warning(
+                f"The splits of {self.path} share {parted:,} groups, and stay as they are."
+            )
+        # What is held out below depends on which training examples there are, and so is not public.
+        telling = splits == "test" if self.private else np.ones(len(splits), bool)
+        self._hold_out(labels, splits, keys, groups)
+
+        check_trained(self.path, names, labels, labels[splits == "train"])
+        if self.private and (untested := np.setdiff1d(labels, labels[splits == "test"])).size:
+            raise untested_class(self.path, names[untested[0]])
+        return Arrangement(names, labels.astype(np.int32), splits, telling)
+
+    def _numbered(self, labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+        """The classes' names in their natural order, and each example's place in that."""
         found, labels = np.unique(labels, return_inverse=True)
         if not 2 <= len(found) <= MAX_CLASSES:
             raise InputError(
@@ -64,32 +111,35 @@ class OwnData(ShapedByContents):
         if found.dtype.kind == "U":
             order = sorted(range(len(found)), key=lambda i: natural_order(found[i]))
             found, labels = found[order], np.argsort(order)[labels]
-        splits = splits.astype("U10")
-        if "train" not in splits:
-            raise InputError(f"{self.path} has no training split.")
-        if "test" not in splits and "validation" in splits:
-            _log.info("There is no test split, so the validation split serves as one.")
-            splits[splits == "validation"] = "test"
-        # What is held out below depends on which training examples there are, and so is not public.
-        telling = splits == "test" if self.private else np.ones(len(splits), bool)
-        ranks = _ranks(labels, splits == "train", keys)
-        if "test" not in splits:
-            splits[ranks < self.test_share] = "test"
-            _log.info(
-                f"There is no test split, so {self.test_share:.0%} of each class is held out."
-            )
-        if self.validation and "validation" not in splits:
+        return tuple(map(str, found)), labels
+
+    def _hold_out(
+        self, labels: np.ndarray, splits: np.ndarray, keys: Sequence[str], groups: np.ndarray | None
+    ) -> None:
+        """Moves training examples, in `splits`, to those splits that are wanted and missing."""
+        needs_test = "test" not in splits
+        needs_validation = bool(self.validation) and "validation" not in splits
+        if groups is not None:
+            if needs_test:
+                splits[whole_groups(labels, splits == "train", groups, self.test_share)] = "test"
+            if needs_validation:
+                share = self.validation / (splits == "train").sum()
+                splits[whole_groups(labels, splits == "train", groups, share)] = "validation"
+        elif needs_test or needs_validation:
+            ranks = class_ranks(labels, splits == "train", keys)
+            splits[(ranks < self.test_share) & needs_test] = "test"
             (train,) = np.nonzero(splits == "train")
-            splits[train[np.argsort(-ranks[train], kind="stable")[: self.validation]]] = (
-                "validation"
-            )
-        if "train" not in splits or "test" not in splits:
+            last = np.argsort(-ranks[train], kind="stable")[: self.validation * needs_validation]
+            splits[train[last]] = "validation"
+        if not {"train", "test", *["validation"] * needs_validation} <= {*np.unique(splits)}:
+            what = "examples" if groups is None else "groups in each class"
             raise InputError(
-                f"{self.path} has too few examples for data.test_share and data.validation."
+                f"{self.path} has too few {what} for data.test_share and data.validation."
             )
-        if self.private and (untested := np.setdiff1d(labels, labels[splits == "test"])).size:
-            raise untested_class(self.path, found[untested[0]])
-        return Arrangement(tuple(map(str, found)), labels.astype(np.int32), splits, telling)
+        if needs_test:
+            how = "evenly by class" if groups is None else "in whole groups"
+            share = (splits == "test").mean()
+            _log.info(f"There is no test split, so {share:.0%} is held out, {how}.")
 
 
 class Arrangement:
@@ -102,7 +152,9 @@ class Arrangement:
         self.names, self.order = names, np.argsort(splits, kind="stable")
         self._labels, self._splits = labels[self.order], splits[self.order]
 
-    def dataset(self, inputs: np.ndarray, transform: Transform) -> Dataset:
+    def dataset(
+        self, inputs: np.ndarray, transform: Transform, saved_shape: Widths = ()
+    ) -> Dataset:
         """Given the inputs in that order."""
 
         def split(name: str) -> Split | None:
@@ -114,18 +166,6 @@ class Arrangement:
         shown = ", ".join(self.names[:12]) + ", ..." * (len(self.names) > 12)
         sizes = f"{len(train.labels):,} to train on and {len(test.labels):,} to test on"
         _log.info(f"{sizes}, of shape {inputs.shape[1:]}, in {len(self.names):,} classes: {shown}.")
-        if unseen := sorted(set(range(len(self.names))) - set(np.unique(train.labels).tolist())):
-            _log.warning(f"The class {self.names[unseen[0]]} has no training example.")
-        return Dataset(train, test, len(self.names), transform, validation, self.names)
-
-
-def _ranks(labels: np.ndarray, train: np.ndarray, keys: Sequence[str]) -> np.ndarray:
-    """Each training example's place in a shuffle of its class, from 0 to 1; infinite for others."""
-    (rows,) = np.nonzero(train)
-    hashes = np.array([zlib.crc32(keys[i].encode(errors="replace")) for i in rows], np.uint64)
-    rows = rows[np.lexsort((hashes * np.uint64(0x9E3779B97F4A7C15), labels[rows]))]
-    counts = np.bincount(labels[rows])
-    places = np.arange(len(rows)) - (counts.cumsum() - counts)[labels[rows]]
-    ranks = np.full(len(labels), np.inf)
-    ranks[rows] = (places + 0.5) / counts[labels[rows]]
-    return ranks
+        return Dataset(
+            train, test, len(self.names), transform, validation, self.names, saved_shape=saved_shape
+        )

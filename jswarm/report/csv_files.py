@@ -1,14 +1,16 @@
-"""Reads the tables of many runs as one, also after a spreadsheet has saved some its own way."""
+"""Reads the tables of many runs as one."""
 
+import contextlib
 import io
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from jswarm.core.errors import InputError
+from jswarm.readers.table import find_table
 
 # pandas takes longer to start than to read a small table, so files are joined up to this size.
 _JOINED_BYTES = 2**26
@@ -19,80 +21,79 @@ def read_tables(
 ) -> pd.DataFrame:
     """The first so many rows of each file, in the order given.
 
-    Each must have `columns`, and be sorted by the first of those, with which its header starts.
+    Each must have `columns`, and be sorted by the first of those.
     """
-    header = re.compile(rf'^[ \t]*"?{columns[0]}"? *([,;\t]).*\n'.encode(), re.I | re.M)
-    starts = dict(zip(rows, np.cumsum([0, *rows.values()]).tolist(), strict=False))
-    waiting: dict[tuple[bytes, str], dict[Path, bytes]] = {}
-    frames, held = [], 0
+    frames = []
+    for header, bodies in _in_batches(rows):
+        counts = [rows[path] for path in bodies]
+        with contextlib.suppress(ValueError):
+            if [body.count(b"\n") for body in bodies.values()] == counts:
+                frames.append(_as_written(header, list(bodies.values()), counts, columns, wanted))
+                continue
+        frames += [_as_saved(path, rows[path], columns, wanted) for path in bodies]
+    return pd.concat(frames, ignore_index=True)
 
-    def parse_waiting() -> None:
-        for (line, separator), bodies in waiting.items():
-            frame = _parse(line, separator, bodies, rows, columns, wanted)
-            frames.append(
-                frame.set_axis(np.concatenate([starts[p] + np.arange(rows[p]) for p in bodies]))
-            )
-        waiting.clear()
 
+def _in_batches(rows: Mapping[Path, int]) -> Iterator[tuple[bytes, dict[Path, bytes]]]:
+    """Neighbouring files that have one first line, and what stands below it in each."""
+    shared, bodies, held = b"", dict[Path, bytes](), 0
     for path in rows:
         try:
-            text = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+            header, _, body = path.read_bytes().partition(b"\n")
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
-        if not (found := header.search(text)):
-            raise InputError(f"Cannot read {path}: it has no column {columns[0]}.")
-        body = text[found.end() :].removesuffix(b"\n") + b"\n"
-        waiting.setdefault((found[0], found[1].decode()), {})[path] = body
-        if (held := held + len(body)) > _JOINED_BYTES:
-            parse_waiting()
-            held = 0
-    parse_waiting()
-    return pd.concat(frames).sort_index().reset_index(drop=True)
+        if bodies and (header != shared or held > _JOINED_BYTES):
+            yield shared, bodies
+            bodies, held = {}, 0
+        shared, bodies[path], held = header, body, held + len(body)
+    yield shared, bodies
 
 
-def _parse(
+def _as_written(
     header: bytes,
-    separator: str,
-    bodies: dict[Path, bytes],
-    rows: Mapping[Path, int],
+    bodies: list[bytes],
+    counts: list[int],
     columns: list[str],
     wanted: Callable[[str], bool],
 ) -> pd.DataFrame:
-    """The rows of files that have one header."""
-    try:
-        frame = pd.read_csv(
-            io.BytesIO(b"".join([header, *bodies.values()])),
-            sep=separator,
-            skipinitialspace=True,
-            skip_blank_lines=False,  # So that line breaks tell where each file's rows are.
-            index_col=False,
-            usecols=lambda name: wanted(_plain(name)),
-            low_memory=False,
-        ).rename(columns=_plain)
-        if missing := [name for name in columns if name not in frame]:
-            raise ValueError(f"it has no column {missing[0]}")
-        filled, kept, start = frame.notna().any(axis=1).to_numpy(), [], 0
-        for path, body in bodies.items():
-            lines = body.count(b"\n")
-            kept.append(start + np.flatnonzero(filled[start : start + lines])[: rows[path]])
-            start += lines
-        order, frame = frame[columns[0]].to_numpy(), frame.take(np.concatenate(kept))
-        frame = frame.astype(
-            {name: float for name in columns if frame[name].dtype.kind not in "if"}
-        )
-        for path, own in zip(bodies, kept, strict=True):
-            if len(own) < rows[path] or not np.all(np.diff(order[own].astype(float)) >= 0):
-                raise ValueError(f"it should have {rows[path]:,} rows, in order of {columns[0]}")
-    except ValueError as error:
-        if len(bodies) == 1:
-            raise InputError(f"Cannot read {next(iter(bodies))}: {error}.") from error
-        alone = [
-            _parse(header, separator, {p: b}, rows, columns, wanted) for p, b in bodies.items()
-        ]
-        return pd.concat(alone)
+    """The quick way, which raises a ValueError unless the files are as a run writes them."""
+    text = io.BytesIO(b"".join([header, b"\n", *bodies]))
+    frame = pd.read_csv(text, index_col=False, low_memory=False)
+    frame = frame[[name for name in frame.columns if wanted(name)]]
+    is_numeric = all(kind.kind in "if" for kind in frame.dtypes)
+    if header.rstrip().endswith(b",") or not (
+        is_numeric and {*columns} <= {*frame} and len(frame) == sum(counts)
+    ):
+        raise ValueError
+    if not all(map(_ascends, np.split(frame[columns[0]].to_numpy(), np.cumsum(counts)[:-1]))):
+        raise ValueError
     return frame
 
 
-def _plain(column: object) -> str:
-    return str(column).strip().lower()
+def _as_saved(
+    path: Path, count: int, columns: list[str], wanted: Callable[[str], bool]
+) -> pd.DataFrame:
+    """A file that a spreadsheet has saved its own way, or that has grown since its summary."""
+    table = find_table(path, lambda cells: columns[0] in map(str.lower, cells))
+    names = {i: name.lower() for i, name in enumerate(table.header if table else []) if name}
+    if missing := [name for name in columns if name not in names.values()]:
+        raise InputError(f"Cannot read {path}: it has no column {missing[0]}.")
+    assert table
+    kept = [i for i, name in names.items() if wanted(name)]
+    # A column of remarks, which someone has added.
+    texts = [i for i in kept if re.fullmatch(r"\D*[^\W\d]\D*", table.top_cells(i))]
+    texts = [i for i in texts if names[i] not in columns]
+    frame = table.read([i for i in kept if i not in texts], texts)[kept].rename(columns=names)[
+        :count
+    ]
+    if len(frame) < count or not _ascends(frame[columns[0]].to_numpy()):
+        raise InputError(
+            f"Cannot read {path}: it should have {count:,} rows, in order of {columns[0]}."
+        )
+    # Blank rows make floats of whole numbers.
+    whole = [name for name, values in frame.select_dtypes(float).items() if (values % 1 == 0).all()]
+    return frame.astype(dict.fromkeys(whole, int))
+
+
+def _ascends(values: np.ndarray) -> bool:
+    return bool(np.all(np.diff(values) >= 0) and not np.isnan(values).any())

@@ -5,6 +5,7 @@ they were; so rows that a killed process wrote after its last checkpoint are wri
 twice.
 """
 
+import collections
 import contextlib
 import json
 import zlib
@@ -45,7 +46,7 @@ class RunFolder:
         if self.checkpoint:
             self._tables = self.checkpoint.header["tables"]
         for name in self._tables:
-            self._check_table(name)
+            collections.deque(self._blocks(name), maxlen=0)
         for leftover in [*path.glob(PARTIAL), path / ERROR_FILE]:
             leftover.unlink(missing_ok=True)
 
@@ -81,23 +82,18 @@ class RunFolder:
         length, crc = self._tables.get(name, (0, 0))
         added = rows.to_csv(index=False, header=not length, lineterminator="\n").encode()
         with atomic_write(self.path / name) as file:
-            file.writelines(self._blocks(name, length))
+            file.writelines(self._blocks(name))
             file.write(added)
         return [length + len(added), zlib.crc32(added, crc)]
 
-    def _blocks(self, name: str, length: int) -> Iterator[bytes]:
-        """The first `length` bytes of a table."""
-        if length:
-            with (self.path / name).open("rb") as file:
-                for start in range(0, length, _BLOCK_BYTES):
-                    yield file.read(min(_BLOCK_BYTES, length - start))
-
-    def _check_table(self, name: str) -> None:
-        length, expected = self._tables[name]
-        crc = 0
-        with contextlib.suppress(OSError):
-            for block in self._blocks(name, length):
+    def _blocks(self, name: str) -> Iterator[bytes]:
+        """What the checkpoint covers of a table, which must be as it was written."""
+        (length, expected), crc = self._tables.get(name, (0, 0)), 0
+        with contextlib.suppress(OSError), (self.path / name).open("rb") as file:
+            for start in range(0, length, _BLOCK_BYTES):
+                block = file.read(min(_BLOCK_BYTES, length - start))
                 crc = zlib.crc32(block, crc)
+                yield block
         if crc != expected:
             raise InputError(
                 f"{self.path / name} was changed or removed after the run wrote it, so the run "

@@ -1,14 +1,17 @@
 """One run on the host: where it stands, and what it keeps in its folder."""
 
 import datetime
+import logging
 import time
 from pathlib import Path
 from typing import Any
 
 import jax
+import pandas as pd
 
 from jswarm.core import trees
 from jswarm.core.component import replace
+from jswarm.core.errors import InUseError
 from jswarm.data import Data
 from jswarm.runs import callbacks, hosts
 from jswarm.runs.budget import Budget
@@ -19,6 +22,9 @@ from jswarm.runs.model import describe_model
 from jswarm.runs.summary import LastScores, environment, summarize
 from jswarm.runs.tables import Totals, partition_csv, tabulate
 from jswarm.simulation import Record, State, init, score
+
+_RETRY_S = 0.5
+_log = logging.getLogger(__name__)
 
 
 class Run:
@@ -51,6 +57,8 @@ class Run:
         self.layout: dict[str, int] = {}
         self.summary: dict[str, Any] = {}
         self.state = self._first_state()
+        self._unsaved: list[dict[str, pd.DataFrame]] = []
+        self._is_held = False
 
     @property
     def path(self) -> Path:
@@ -77,7 +85,21 @@ class Run:
         self.ending = "spent" if records.spent[-1] else None
         self.ending = self.ending or ("exhausted" if records.exhausted[-1] else None)
         self.scores = self.scores.after(records.test, records.validation)
-        self.folder.commit(state, rows, self._header())
+        self._unsaved.append(rows)
+        self._save()
+
+    def _save(self) -> None:
+        """While another program holds a table, the rows wait in memory and the run goes on."""
+        parts = self._unsaved
+        rows = {name: pd.concat([part[name] for part in parts]) for name in parts[0]}
+        try:
+            self.folder.commit(self.state, rows, self._header())
+        except InUseError as error:
+            if not self._is_held:
+                _log.warning(f"{error} The run goes on, and is saved once it is closed.")
+            self._is_held = True
+            return
+        self._unsaved, self._is_held = [], False
         if self.rounds_left or self.on_round:
             self._summarize("running")
         if self.on_round and hosts.is_writer():
@@ -85,6 +107,13 @@ class Run:
 
     def finish(self, diverged: bool = False) -> None:
         """Writes the last summary."""
+        if self._unsaved:
+            _log.warning(
+                f"The run has ended, and waits for the tables in {self.path} to be closed."
+            )
+        while self._unsaved:
+            time.sleep(_RETRY_S)
+            self._save()
         if diverged:
             return self._summarize("diverged")
         if self.totals.rounds % self.experiment.evaluation.every and self.state.model is not None:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import jax
-import psutil
 
 from jswarm.core.component import replace
 from jswarm.core.errors import InputError
+from jswarm.core.host_memory import host_memory_bytes
 from jswarm.core.trees import PyTree, count_bytes
 from jswarm.data import Data
 from jswarm.simulation import disclosure
@@ -33,7 +33,7 @@ class Device(NamedTuple):
     def default(cls) -> Device:
         device = jax.local_devices()[0]
         limit = (device.memory_stats() or {}).get("bytes_limit")
-        return cls(device.platform == "cpu", limit or psutil.virtual_memory().total)
+        return cls(device.platform == "cpu", limit or host_memory_bytes())
 
 
 class Fit(NamedTuple):

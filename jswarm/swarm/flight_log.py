@@ -1,8 +1,9 @@
 """Flight along recorded tracks."""
 
 import functools
+import glob
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +11,30 @@ import jax.numpy as jnp
 from jswarm.core import trees
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
-from jswarm.core.fields import field
+from jswarm.core.fields import field, settings_of
 from jswarm.core.files import stamp
+from jswarm.core.names import natural_order
+from jswarm.readers.log_settings import LogSettings
 from jswarm.swarm.mobility import Flight, Mobility, reflect
-from jswarm.swarm.tracks import Tracks, read_tracks
 
+_SUFFIXES = {".csv", ".tsv", ".tum", ".txt"}
 # A speed is the mean over this long, since single fixes jitter.
 _SPEED_WINDOW_S = 10.0
 
 
-@component
-class FlightLog(Mobility):
-    """Each UAV follows its track in a CSV file, and pauses it while perched or at the dock."""
+class Tracks(NamedTuple):
+    """A row for each UAV. A shorter track repeats its last sample."""
 
-    path: str | None = field(None, "The file: time, uav, and x, y, z or lat, lon, alt")
+    time_s: Any  # [K, M] from the log's first
+    position_m: Any  # [K, M, 3]
+    covered_m: Any  # [K, M] along the track
+
+
+@component
+class FlightLog(LogSettings, Mobility):
+    """Each UAV follows a recorded track, and pauses it while perched or at the dock."""
+
+    path: str | None = field(None, "A log; or a folder or pattern, with a file for each UAV")
     altitude_m: float = field(100.0, "Height, if the file has none", low=0, high=10**5)
     ending: str = field(
         "reverse", "At the log's end: fly it back and forth, or hover", options=("reverse", "hover")
@@ -33,9 +44,11 @@ class FlightLog(Mobility):
     def derive(self) -> dict[str, Any]:
         if self.path is None:
             raise InputError("path must name a flight log.")
+        settings = LogSettings(**{name: getattr(self, name) for name in settings_of(LogSettings)})
+        settings.named_columns()
         try:
-            file = Path(self.path).expanduser()
-            return {"tracks": _read(file, stamp(file), self.altitude_m)}
+            stamps = tuple((file, stamp(file)) for file in _files(Path(self.path).expanduser()))
+            return {"tracks": _read(self.path, stamps, settings, self.altitude_m)}
         except InputError as error:
             raise InputError(f"path: {error}") from None
 
@@ -69,6 +82,23 @@ class FlightLog(Mobility):
         return Flight(position_m, speeds[:, 0], flown_s, forward * speeds[:, 1])
 
 
+def _files(path: Path) -> list[Path]:
+    """The file itself; or those in a folder, or that a pattern matches, in their natural order."""
+    if path.is_dir():
+        names = glob.glob("**/*", root_dir=path, recursive=True)  # noqa: PTH207
+        files = [path / name for name in names if Path(name).suffix.lower() in _SUFFIXES]
+        if not files:
+            raise InputError(f"{path} holds no {', '.join(sorted(_SUFFIXES))} file.")
+    else:
+        matches = [] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        files = [*map(Path, matches)] or [path]
+    return sorted(files, key=lambda file: natural_order(str(file)))
+
+
 @functools.lru_cache(maxsize=4)
-def _read(file: Path, stamp: object, altitude_m: float) -> Tracks:
-    return read_tracks(file, altitude_m)
+def _read(
+    source: str, stamps: tuple[tuple[Path, object], ...], settings: LogSettings, altitude_m: float
+) -> Tracks:
+    from jswarm.readers.flight_logs import read_tracks  # Only a log should need pandas.
+
+    return Tracks(*read_tracks(source, [file for file, _ in stamps], settings, altitude_m))

@@ -8,7 +8,10 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
+
+import psutil
 
 from jswarm.core.errors import InputError
 from jswarm.runs import allocator
@@ -16,6 +19,7 @@ from jswarm.sweeps.assignment import Assignment
 from jswarm.sweeps.options import Options
 from jswarm.sweeps.points import Point
 
+_POLL_S = 0.1
 _log = logging.getLogger(__name__)
 
 
@@ -47,19 +51,25 @@ def run_workers(points: list[Point], folder: Path, options: Options) -> None:
         ]
         for i, worker in enumerate(workers):
             assert worker.stdin
-            pickle.dump(Assignment.of(points[i :: len(workers)], folder, options), worker.stdin)
-            worker.stdin.flush()
+            stack.callback(worker.kill)
+            assignment = Assignment.of(points[i :: len(workers)], folder, options)
+            pickle.dump((os.getpid(), assignment), worker.stdin)
+            worker.stdin.close()
         for i, worker in enumerate(workers):
             if worker.wait():
                 _log.warning(f"Worker {i} ended with code {worker.returncode}.")
 
 
 def serve() -> None:
-    """A worker: runs the assignment on its standard input, for as long as that stays open."""
-    assignment = pickle.load(sys.stdin.buffer)
+    """A worker: runs the assignment on its standard input, for as long as its launcher lives."""
+    pid, assignment = pickle.load(sys.stdin.buffer)
 
     def exit_with_the_launcher() -> None:
-        os.read(0, 1)
+        # It polls, since on Windows a thread that waits on a pipe blocks the loading of libraries.
+        with contextlib.suppress(psutil.Error):
+            launcher = psutil.Process(pid)
+            while launcher.is_running() and launcher.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_S)
         os._exit(1)
 
     threading.Thread(target=exit_with_the_launcher, daemon=True).start()

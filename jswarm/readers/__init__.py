@@ -1,0 +1,1 @@
+"""Reads users' tables and flight logs, on the host."""
