@@ -23,7 +23,7 @@ import numpy as np
 from absl import app, flags
 
 import jswarm
-from jswarm.runs import devices
+from jswarm.runs.execution import devices
 from jswarm.simulation import compile_step
 
 _ONLY = flags.DEFINE_multi_string("only", None, "Components to time, by a part of their row.")
@@ -81,7 +81,7 @@ COMPONENTS = [
 def timer(settings_json: str) -> Callable[[], float]:
     experiment, data = jswarm.prepare(jswarm.configure("shang", json.loads(settings_json)))
     arguments = experiment, data, jswarm.init(jax.random.key(0), experiment, data)
-    step = compile_step(*arguments, jax.devices()[: 1 if experiment.training.skip else None])
+    step = compile_step(*arguments, None if experiment.training.skip else devices.available())
     arguments = jax.device_put(arguments, step.input_shardings[0][1].partition.size)
 
     def round_s() -> float:
@@ -102,7 +102,6 @@ def added_s(base: dict, changes: dict) -> tuple[float, float]:
 
 
 def main(argv: list[str]) -> None:
-    devices.split_cpu()
     whole_s = _STEP.scale * min(timer(json.dumps(_STEP.small))() for _ in range(3))
     print(
         f"| Component | At 20 UAVs | At 2,000 | Of a round of {whole_s:.0f} s |\n|---|---|---|---|"

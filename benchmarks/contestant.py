@@ -16,19 +16,18 @@ import optax
 
 import jswarm
 from benchmarks.peers.work import CHECKED_EXAMPLES
-from jswarm.core.keys import flatten
+from jswarm.core.settings import flatten
 from jswarm.data import Data
 from jswarm.privacy import clipped_sum
-from jswarm.runs import devices
+from jswarm.runs.execution import devices
 from jswarm.simulation import compile_step
-from jswarm.simulation.memory import Device, fit
+from jswarm.simulation.sizing import Device, fit
 
 
 class Ours:
     """The round on the devices that `jswarm train` would choose."""
 
     def __init__(self, preset: str, overrides: dict) -> None:
-        devices.split_cpu()
         self.config = jswarm.configure(preset, overrides)
         self.experiment, (dataset, partition) = jswarm.prepare(self.config)
         # The peers score only the test split.

@@ -65,8 +65,17 @@ def arrays(path: Path, count: int) -> None:
 
 def log(path: Path, count: int) -> None:
     time_s, uav = np.divmod(np.arange(count), 20)
-    rows = np.column_stack([time_s, uav, RNG.normal(0, 5, (count, 3))])
+    rows = np.column_stack([time_s, uav, RNG.normal(50, 5, (count, 3))])
     np.savetxt(path, rows, "%g", ",", header="time,uav,x,y,z", comments="")
+
+
+def px4_log(path: Path, count: int) -> None:
+    """As wide as `ulog2csv` writes it."""
+    rows = np.column_stack(
+        [np.arange(count) * 20_000, np.ones(count), RNG.normal(0, 0.1, (count, 48))]
+    )
+    header = ",".join(["timestamp,xy_valid,x,y,z", *(f"other_{i}" for i in range(45))])
+    np.savetxt(path, rows, ["%d", "%d", *["%.6f"] * 48], ",", header=header, comments="")
 
 
 READERS = [
@@ -75,6 +84,7 @@ READERS = [
     ("stereo seconds at 44.1 kHz", clips, 1000, "data.AudioFolder", "data.name=audio_folder"),
     ("series of 100x20 in an npz", arrays, 5000, "data.Npz", "data.name=npz"),
     ("rows of a flight log", log, 50_000, "swarm.FlightLog", "mobility.name=flight_log"),
+    ("rows of 50 columns from PX4", px4_log, 50_000, "swarm.FlightLog", "mobility.name=flight_log"),
 ]
 
 
@@ -99,7 +109,8 @@ def main(argv: list[str]) -> None:
                 )
                 settings = [choice, f"{choice.split('.')[0]}.path={path}", "network.name=mlp"]
                 flags = [
-                    f"--config.{setting}" for setting in (*settings, "training.skip", "rounds=1")
+                    f"--config.{setting}"
+                    for setting in (*settings, "training.skip", "rounds=1", "uavs=1")
                 ]
                 command_s, _ = run("-m", "jswarm", "train", *flags)
             print(

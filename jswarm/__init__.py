@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from jswarm.core.errors import InputError as InputError
     from jswarm.core.fields import field as field
     from jswarm.report.collection import load as load
-    from jswarm.runs.config import configure as configure
-    from jswarm.runs.config import prepare as prepare
-    from jswarm.runs.loop import train as train
-    from jswarm.runs.model import load_model as load_model
+    from jswarm.runs.config.plan import configure as configure
+    from jswarm.runs.config.plan import prepare as prepare
+    from jswarm.runs.execution.train import train as train
+    from jswarm.runs.model.trained import load_model as load_model
     from jswarm.simulation import Experiment as Experiment
     from jswarm.simulation import calibrate as calibrate
     from jswarm.simulation import init as init
@@ -26,28 +26,28 @@ if TYPE_CHECKING:
     from jswarm.sweeps.axes import grid as grid
     from jswarm.sweeps.axes import zipped as zipped
     from jswarm.sweeps.launch import sweep as sweep
-    from jswarm.sweeps.ledger import status as status
+    from jswarm.sweeps.manifest import status as status
 
 _HOMES = {
     "Experiment": "simulation",
     "InputError": "core.errors",
     "calibrate": "simulation",
     "component": "core.component",
-    "configure": "runs.config",
+    "configure": "runs.config.plan",
     "draws": "sweeps.axes",
     "field": "core.fields",
     "grid": "sweeps.axes",
     "init": "simulation",
     "load": "report.collection",
-    "load_model": "runs.model",
-    "prepare": "runs.config",
+    "load_model": "runs.model.trained",
+    "prepare": "runs.config.plan",
     "replace": "core.component",
     "run": "simulation",
     "score": "simulation",
-    "status": "sweeps.ledger",
+    "status": "sweeps.manifest",
     "step": "simulation",
     "sweep": "sweeps.launch",
-    "train": "runs.loop",
+    "train": "runs.execution.train",
     "zipped": "sweeps.axes",
 }
 _PACKAGES = ("data", "federated", "privacy", "simulation", "snn", "swarm", "testing")

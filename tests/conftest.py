@@ -27,7 +27,7 @@ def pytest_configure(config):
         os.environ["JSWARM_CACHE"] = scratch
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{scratch}/compiled")
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-        if config.option.markexpr in config.getini("addopts"):  # The main suite alone.
+        if config.option.markexpr in (*config.getini("addopts"), "heavy"):
             os.environ.setdefault("XLA_FLAGS", QUICK_COMPILING)
 
     import jax

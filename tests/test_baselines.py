@@ -17,8 +17,8 @@ from scipy import stats
 import jswarm
 from jswarm import federated, snn, swarm
 from jswarm.core import trees
-from jswarm.core.order import kth_smallest
 from jswarm.core.streams import stream
+from jswarm.core.top_k import kth_smallest
 from jswarm.data import Crop, FlipAndCrop
 from jswarm.privacy import DpSgd
 from tests import helpers
@@ -150,15 +150,15 @@ def test_a_minority_of_wild_values_is_cut():
 
 
 @pytest.mark.heavy
-def test_the_median_learns_beside_faulty_uavs_and_the_mean_does_not():
-    data, accuracy = helpers.dealt([60] * 10), []
-    for aggregation in (federated.Median(), federated.FedAvg()):
-        parts = {"aggregation": aggregation, "faults": federated.Reversed(0.3), **ANN}
-        records = helpers.simulate(helpers.experiment(uavs=10, **parts), data, 6)[1]
+def test_robust_rules_learn_beside_a_third_that_flip_signs_and_the_mean_does_not():
+    data, accuracy = helpers.dealt([66] * 9), []
+    for aggregation in (federated.Median(), federated.Krum(), federated.FedAvg()):
+        parts = {"aggregation": aggregation, "faults": federated.Reversed(1 / 3), **ANN}
+        records = helpers.simulate(helpers.experiment(uavs=9, **parts), data, 6)[1]
         assert_array_equal(records.uavs.metrics["faulty"].sum(1), 3)
         assert_array_equal(records.uavs.metrics["faulty"].all(0).sum(), 3)
         accuracy.append(records.test.accuracy[-1])
-    assert accuracy[0] > 0.45 > 0.2 > accuracy[1]
+    assert min(accuracy[:2]) > 0.45 > 0.2 > accuracy[2]
 
 
 def test_what_a_faulty_uav_sends():

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jswarm
 from jswarm import federated, swarm
 from jswarm.cli.commands import execute
-from jswarm.runs.config import Plan
+from jswarm.runs.config.plan import Plan
 from tests import helpers
 
 MRAD = Plan.resolve("mrad").experiment

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 import jswarm
 from jswarm.core.fields import settings_of
 from jswarm.data import Data, Dataset
-from jswarm.runs import schema
-from jswarm.runs.config import Plan
+from jswarm.runs.config import schema
+from jswarm.runs.config.plan import Plan
 from tests import helpers
 
 ROUNDS, UAVS = 4, 6
@@ -120,7 +120,7 @@ def test_a_mix_is_refused_or_adds_up_and_not_all_are_refused(first):
     assert any(holds(draw(seed)) for seed in range(first, first + 10))
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("first", [0, 1000])
 def test_mixes_that_between_them_run_every_component(first):
     wanted = [(key, name) for key, choices in names() for name in choices]

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import jswarm
 from jswarm import snn, swarm
-from jswarm.core.keys import flatten
-from jswarm.runs import presets
-from jswarm.runs.config import Plan
+from jswarm.core.settings import flatten
+from jswarm.runs.config import presets
+from jswarm.runs.config.plan import Plan
 
 
 @pytest.mark.parametrize("preset", presets.presets())

@@ -20,8 +20,11 @@ from tests import components, helpers
 
 KEY = helpers.key()
 FIELDS = fields_of(jswarm.Experiment) | fields_of(federated.Training)
+ONLY_IN_A_ROUND = "privacy", "topology", "timing"
 TABLES = [
-    item.choices for name, item in FIELDS.items() if name not in ("network", "privacy", "optimizer")
+    item.choices
+    for name, item in FIELDS.items()
+    if name not in ("network", "optimizer", *ONLY_IN_A_ROUND)
 ]
 TABLES = [*filter(None, TABLES), NEURONS, SURROGATES, PARTITIONS]
 BUILT_IN = [cls() for table in TABLES for cls in table.values() if cls is not swarm.FlightLog]

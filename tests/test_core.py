@@ -9,6 +9,7 @@ import pytest
 import jswarm
 from jswarm import swarm
 from jswarm.core import trees
+from jswarm.core.compiler import known_options
 from jswarm.core.files import atomic_write
 from jswarm.core.host_memory import host_memory_bytes
 from jswarm.core.streams import stream
@@ -85,6 +86,29 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         file.write(b"half")
         raise KeyError
     assert [(item.name, item.read_text()) for item in tmp_path.iterdir()] == [("file", "old")]
+
+
+@pytest.mark.heavy
+def test_training_uses_every_core_and_leaves_the_callers_jax_as_it_was(tmp_path, monkeypatch):
+    script = """
+import threading, jax, jswarm
+from jswarm.runs.execution import devices
+devices.count_cores = lambda: 2
+settings, threads, seen = dict(jax.config.values), threading.active_count(), set()
+small = {"rounds": 2, "network.name": "mlp", "network.hidden": 8}
+note = lambda progress: seen.add(threading.active_count())
+assert jswarm.train("quickstart", small, None, note).summary["devices"] == 2
+assert (jax.device_count(), dict(jax.config.values), seen) == (1, settings, {threads})
+"""
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("JSWARM_CACHE", str(tmp_path))
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+    assert list(tmp_path.glob("compiled/jit_step_points*"))
+
+
+def test_a_compiler_option_that_xla_lacks_is_left_out():
+    kept = {"xla_cpu_prefer_vector_width": 512}
+    assert known_options(xla_cpu_of_another_release=1, **kept) == kept
 
 
 def test_importing_has_no_side_effects():

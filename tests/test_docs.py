@@ -22,6 +22,13 @@ def test_docstrings():
     assert not any(result.failed for result in results)
 
 
+def test_every_public_name_has_a_docstring_that_says_more_than_its_name():
+    for package in (jswarm, *(getattr(jswarm, name) for name in jswarm._PACKAGES)):
+        for name in set(package.__all__) - {"Variables"}:
+            assert len((getattr(package, name).__doc__ or "").split()) > 7, name
+    assert "count: How many" in jswarm.federated.Oort.__doc__
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")

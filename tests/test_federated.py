@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jswarm import federated, snn
-from jswarm.federated.shuffle import shuffled
+from jswarm.federated.client.shuffle import shuffled
 from tests import helpers
 
 jit_shuffled = jax.jit(shuffled)

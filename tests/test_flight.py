@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jswarm
 from jswarm import snn, swarm
-from jswarm.simulation import clients
+from jswarm.simulation import computing
 from tests import helpers
 
 MODELS = [swarm.RandomWaypoint(), swarm.GaussMarkov(), swarm.Group()]
@@ -117,7 +117,7 @@ def test_a_cost_by_operations_tells_a_spiking_network_from_its_twin(data):
     }
     for network, each in cycles.items():
         experiment = helpers.flight_only(processor=processor, network=network)
-        seconds = jax.jit(functools.partial(clients.training_s, experiment))(data)
+        seconds = jax.jit(functools.partial(computing.training_s, experiment))(data)
         assert_allclose(seconds, each * data.partition.size / 2e9, 1e-5)
     record = jswarm.step(experiment, data, jswarm.init(helpers.key(), experiment, data))[1]
     assert_allclose(record.ledger.training_j, 0.8 * seconds, 1e-5)

@@ -7,7 +7,7 @@ import types
 import pytest
 
 import jswarm
-from jswarm.runs import own_code
+from jswarm.runs.storage import own_code
 from tests import helpers
 
 RULE = """
@@ -93,7 +93,7 @@ def test_a_constant_edited_in_a_notebook_makes_another_run(tmp_path, monkeypatch
 @jswarm.component
 class Last(jswarm.swarm.Election):
     def elect(self, key, state, ballot):
-        return len(ballot.present) - {}, state
+        return len(ballot.present) - int({:.1f}), state
 """
     monkeypatch.chdir(tmp_path)
     notebook = types.ModuleType("notebook")

@@ -7,7 +7,7 @@ import pytest
 import jswarm
 from jswarm import snn
 from jswarm.data import Dataset, Iid, Split, distribute
-from jswarm.runs.config import Plan
+from jswarm.runs.config.plan import Plan
 from tests import helpers
 
 MAC_J = 3.2e-12

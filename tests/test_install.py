@@ -48,4 +48,8 @@ def walk_through(folder, path):
                 ["bash", "-ec", block], check=True, cwd=folder, env=os.environ | {"PATH": path}
             )
     assert jswarm.load(folder / "runs" / "photos").runs.test_accuracy[0] > 0.7
+    upload_s = (
+        jswarm.load(folder / "runs" / "channel").rounds.groupby("selection.exponent").upload_s
+    )
+    assert upload_s.mean().is_monotonic_decreasing
     assert list(folder.glob("runs/photos/events/*tfevents*")) and (folder / "photos.nir").exists()

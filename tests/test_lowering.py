@@ -6,9 +6,9 @@ import pytest
 
 import jswarm
 from jswarm.data import Data, Dataset, Split
-from jswarm.runs.config import Plan
-from jswarm.runs.presets import presets
-from jswarm.simulation.memory import Device, fit
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.config.presets import presets
+from jswarm.simulation.sizing import Device, fit
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import jswarm
 from jswarm import snn
 from jswarm.cli.commands import execute
 from jswarm.data import FashionMnistSample, Normalize
-from jswarm.runs.model import Model
+from jswarm.runs.model.trained import Model
 from tests import helpers
 
 

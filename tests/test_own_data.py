@@ -14,8 +14,8 @@ from PIL import Image
 import jswarm
 from jswarm.data import AudioFolder, ImageFolder, Npz, encode_speech, splitting
 from jswarm.data.image_files import read_images
-from jswarm.runs.config import Plan
-from jswarm.runs.model import Model, describe_model
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.model.trained import Model, describe_model
 from tests import helpers
 
 SHADES = {"class 2": 40, "Class 10": 200}

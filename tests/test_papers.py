@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 import jswarm
 from jswarm.cli.commands import execute
 from jswarm.papers.reproduce import PAPERS, reproduce
-from jswarm.papers.study import Tables, against, over_seeds, spread
-from jswarm.runs.config import Plan
+from jswarm.papers.study import MethodTables, against, over_seeds, spread
+from jswarm.runs.config.plan import Plan
 from tests import helpers
 
 SMALL = {"data.name": "fashion_mnist_sample", "partition.examples_per_uav": 20, "rounds": 2}
@@ -48,7 +48,7 @@ def test_fast_swarm_keeps_shangs_swarm_data_spectrum_and_model_size():
 def test_a_cost_is_that_of_the_first_round_at_the_accuracy():
     rounds = {"seed": [0, 0, 0, 0, 1, 1], "time_s": [1.0, 2, 3, 4, 1, 2]}
     rounds["test_accuracy"] = [np.nan, 0.9, 0.5, 0.95, 0.5, 0.89]
-    costs = Tables(pd.DataFrame(rounds), pd.DataFrame()).on_reaching(0.9, "time_s")
+    costs = MethodTables(pd.DataFrame(rounds), pd.DataFrame()).on_reaching(0.9, "time_s")
     assert_allclose(costs, [2, np.nan])
 
 

@@ -166,6 +166,13 @@ def test_plif_learns_as_spikingjellys_does(torch, steps):
     ("aggregation", "server", "name", "options"),
     [
         (federated.Median(), federated.Adopt(), "FedMedian", {}),
+        (federated.Krum(2), federated.Adopt(), "Krum", {"num_malicious_clients": 2}),
+        (
+            federated.Krum(1, keep=3),
+            federated.Adopt(),
+            "Krum",
+            {"num_malicious_clients": 1, "num_clients_to_keep": 3},
+        ),
         (federated.TrimmedMean(0.25), federated.Adopt(), "FedTrimmedAvg", {"beta": 0.25}),
         (
             federated.FedAvg(),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jswarm import swarm
-from jswarm.swarm.mobility import reflect
+from jswarm.swarm.mobility.base import reflect
 from tests import helpers
 
 DISTANCES_M = jnp.array([100.0, 500.0, 1000.0])

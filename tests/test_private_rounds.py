@@ -1,5 +1,6 @@
 """Privacy in the round and in a run: what is noised, what is counted, and what rules may see."""
 
+import functools
 import json
 from typing import ClassVar
 
@@ -17,8 +18,9 @@ from jswarm import federated, privacy, snn, swarm
 from jswarm.cli.commands import execute
 from jswarm.core.streams import stream
 from jswarm.data import Data, Dataset, Iid, Partition, Split, distribute
+from jswarm.federated.client.gradients import example_loss
 from jswarm.report.page import write_report
-from jswarm.simulation.clients import invite
+from jswarm.simulation import selection, view
 from tests import helpers
 
 LINEAR = snn.Mlp(hidden=(), neuron=snn.Relu())
@@ -52,9 +54,11 @@ def noise_in_gradients(size, batch_size, clients=1, steps=1):
 
     def one(uav, step):
         key = stream(helpers.key(), "test", uav, step)
-        learner = experiment.classifier(data), snn.CrossEntropy(), experiment.privacy
-        gradient, tally = federated.private_gradient(key, *learner, params, data, uav)
-        return gradient["dense1"]["kernel"].ravel(), tally.examples
+        learner = experiment.classifier(data), snn.CrossEntropy()
+        loss = functools.partial(example_loss, *learner, data, uav, None)
+        objective = privacy.Objective(None, loss, jnp.int32(size), 8)
+        gradient, _, metrics = experiment.privacy.gradient(key, params, uav, objective)
+        return gradient["dense1"]["kernel"].ravel(), metrics.examples
 
     over_both = jax.vmap(jax.vmap(one, (None, 0)), (0, None))
     return jax.device_get(jax.jit(over_both)(jnp.arange(clients), jnp.arange(steps)))
@@ -148,6 +152,10 @@ class Twice(federated.Selection):
         return federated.Cohort(jnp.array([3, 3, -2, 0, 0]), jnp.arange(5) < 4), state
 
 
+def invite(experiment, data, state):
+    return selection.invite(experiment, data, state, view.observe(experiment, data, state))
+
+
 def test_a_uav_named_twice_trains_once(data):
     experiment = private(data, selection=Twice())
     state = jswarm.init(helpers.key(), experiment, data)
@@ -217,7 +225,7 @@ def test_a_rule_is_not_shown_what_it_does_not_declare(data):
     state = jswarm.init.eval_shape(helpers.key(), experiment, data)
     roster, reports = jswarm.step.eval_shape(experiment, data, state)[0].selection
     assert roster.class_counts is None
-    assert reports == (None, None, None)
+    assert reports == (None,) * 4
 
 
 @pytest.mark.parametrize(
@@ -311,7 +319,8 @@ def test_a_paired_run_shares_the_world_and_fills_the_report(tmp_path):
     moved = (folder / "non_private").rename(tmp_path / "moved")
     assert "--config.paired" in write_report(folder).read_text(encoding="utf-8").split("Set-up")[0]
     assert write_report(folder, moved).read_text(encoding="utf-8") == page
-    config = moved / "config.json"
-    config.write_text(config.read_text().replace('"seed": 0', '"seed": 1'))
+    noted = json.loads((moved / "summary.json").read_text())
+    noted["identity"]["seed"] = 1
+    (moved / "summary.json").write_text(json.dumps(noted))
     with pytest.raises(jswarm.InputError, match="differ in seed"):
         write_report(folder, moved)

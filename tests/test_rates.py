@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jswarm
 from jswarm import federated, snn
-from jswarm.federated import Cohort, Rates, Report
+from jswarm.federated import Cohort, FiringRates, Report
 from jswarm.report import statistics
 from tests import helpers
 
@@ -27,7 +27,7 @@ def test_zeta_ignores_masked_clients():
 
 
 def merge(rule, rates=RATES, mask=(True,) * 5):
-    measured = Rates(jnp.array(rates), {}, None)
+    measured = FiringRates(jnp.array(rates), {}, None)
     arrays = map(jnp.array, (SIZE, mask, AGE, ARRIVAL_S))
     updates = federated.Updates({"w": jnp.array(MODELS)}, Report(None, measured, measured), *arrays)
     return rule.aggregate(helpers.key(), None, {"w": jnp.float32(100)}, updates)
@@ -67,7 +67,7 @@ def test_one_update_or_none(form):
 )
 def test_the_largest_changes_upload(over, expected):
     classes = jnp.array([[0.3, 0.0], [0.2, 0.2], [0.0, -0.4], [0.9, 0.9]])
-    rates = Rates(None, {"a": jnp.array([0.0, 0.3, 0.1, 0.9]), "b": jnp.zeros(4)}, classes)
+    rates = FiringRates(None, {"a": jnp.array([0.0, 0.3, 0.1, 0.9]), "b": jnp.zeros(4)}, classes)
     reports = Report(None, rates, jax.tree.map(jnp.zeros_like, rates))
     cohort = Cohort(jnp.array([7, 2, 5, 1]), jnp.arange(4) < 3)
     accepted, _ = federated.RateChange(2, over=over).accept(helpers.key(), None, cohort, reports)

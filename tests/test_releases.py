@@ -4,6 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
+import jax
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -38,6 +40,14 @@ def test_runs_load_whole_and_predict_what_they_did(release):
         assert jswarm.load_model(release / name).predict(images).tolist() == predictions[name]
 
 
+def test_the_command_predicts_from_a_file_of_arrays(release, capsys):
+    images = FashionMnistSample().load().test.inputs[:32, ..., 0]
+    np.savez(release / "a.npz", x_train=images[:1], x_test=images, y_test=np.zeros(32))
+    assert execute(["predict", str(release / "finished"), str(release / "a.npz")]) == 0
+    labels = [int(line.split("\t")[1]) for line in capsys.readouterr().out.splitlines()]
+    assert labels == json.loads((release / "predictions.json").read_text())["finished"]
+
+
 @pytest.mark.parametrize("name", [*RUNS, *SWEEPS, pytest.param(".", marks=pytest.mark.renders)])
 def test_a_folder_has_a_report(release, name):
     assert execute(["report", str(release / name)]) == 0
@@ -63,6 +73,19 @@ def test_a_run_goes_on_as_its_release_would_have_unless_its_maths_was_corrected(
     learnt = theirs.filter(regex="test_|loss|rate|acs|inference").columns
     pd.testing.assert_frame_equal(*(x.drop(columns=learnt) for x in (ours, theirs)), rtol=1e-4)
     pd.testing.assert_frame_equal(ours[learnt], theirs[learnt], rtol=0.02, atol=5e-3)
+
+
+@pytest.mark.heavy
+def test_a_backlog_goes_on_under_an_aggregation_that_could_read_changes(release, monkeypatch):
+    monkeypatch.setattr(jswarm.federated.FedAvg, "reads_changes", True)  # As a user's own does.
+    jax.clear_caches()
+    folder = jswarm.train(SMALL, RUNS["backlog"] | {"rounds": LONGER}, release / "backlog").folder
+    jax.clear_caches()
+    ours, theirs = map(pd.read_csv, (folder / "rounds.csv", release / "backlog_extended.csv"))
+    assert list(ours.aggregated) == list(theirs.aggregated)
+    with np.load(folder / "checkpoint.npz") as stored:
+        assert any(name.startswith("backlog/work/changes") for name in stored)
+        assert stored["history/clock_s"] == pytest.approx(ours.time_s.iloc[-1], 1e-5)
 
 
 @pytest.mark.parametrize("name", [pytest.param("sweep", marks=pytest.mark.heavy), "own_sweep"])

@@ -14,7 +14,7 @@ import pytest
 
 import jswarm
 from jswarm.cli.commands import execute
-from jswarm.runs import batch
+from jswarm.runs.execution import batch
 from tests import helpers
 
 # Small batteries, so that UAVs are away at the dock when the run is cut.

@@ -9,7 +9,7 @@ import jswarm
 from jswarm import federated, snn, swarm
 from jswarm.core.streams import stream
 from jswarm.data import FashionMnistSample, Iid, distribute
-from jswarm.simulation import fit_to_device, memory
+from jswarm.simulation import fit_to_device, sizing
 from tests import helpers
 
 SIZES = np.array([23, 1, 0, 50, 14])
@@ -140,8 +140,8 @@ def test_grad_goes_through_a_shared_band_and_flight_between_waypoints(data, mobi
 
     power = jnp.full(5, 20.0)
     differences = [(upload_s(power + d) - upload_s(power - d)) / 0.4 for d in 0.2 * jnp.eye(5)]
-    assert np.count_nonzero(np.less(differences, -0.01)) == 3
-    assert_allclose(jax.jit(jax.grad(upload_s))(power), differences, rtol=2e-2, atol=1e-3)
+    assert np.count_nonzero(np.less(differences, -1e-3)) == 3
+    assert_allclose(jax.jit(jax.grad(upload_s))(power), differences, rtol=2e-2, atol=1e-4)
 
 
 def test_new_numbers_and_later_rounds_compile_nothing():
@@ -257,7 +257,7 @@ def test_chunks_follow_an_accelerators_memory(monkeypatch):
 
     def chunk(gigabytes):
         monkeypatch.setattr(
-            memory.Device, "default", lambda: memory.Device(False, gigabytes * 2**30)
+            sizing.Device, "default", lambda: sizing.Device(False, gigabytes * 2**30)
         )
         return fit_to_device(jswarm.Experiment(), data).training.clients_per_chunk
 

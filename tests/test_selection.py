@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 import jswarm
 from jswarm import federated
 from jswarm.federated import ClassCoverage, GreedyCoverage, Roster
-from jswarm.federated.selection import exhaustive, milp, small_sets
-from jswarm.federated.selection.problem import Problem
+from jswarm.federated.selection.coverage import exhaustive, milp, small_sets
+from jswarm.federated.selection.coverage.problem import Problem
 from tests import helpers
 
 REFERENCE = Roster(

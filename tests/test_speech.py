@@ -12,7 +12,7 @@ from scipy import signal
 
 import jswarm
 from jswarm.data import SpeechCommands, audio, encoder, speech_commands
-from jswarm.runs.config import Plan
+from jswarm.runs.config.plan import Plan
 from tests import helpers
 
 SPEAKERS = [f"{i:08x}" for i in range(24)]

@@ -12,10 +12,10 @@ import pytest
 
 import jswarm
 from jswarm.cli.commands import execute
-from jswarm.runs import batch
-from jswarm.runs.config import Plan
-from jswarm.runs.locks import locked
-from jswarm.simulation.memory import Device, Fit
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.execution import batch
+from jswarm.runs.storage.locks import locked
+from jswarm.simulation.sizing import Device, Fit
 from jswarm.sweeps import worker
 from jswarm.sweeps.points import Point
 from jswarm.sweeps.sizing import batch_width

@@ -8,7 +8,7 @@ import opacus
 import torch
 from torch import nn
 
-from benchmarks.peers.work import Examples, Work
+from benchmarks.peers.work import ClientUpdates, Examples
 from benchmarks.race import Contestant
 
 VERSION = f"torch {torch.__version__}"
@@ -28,7 +28,7 @@ def tensors(examples: Examples, device: str) -> Tensors:
 
 
 @torch.no_grad()
-def load_weights(model: nn.Module, work: Work, which: str) -> None:
+def load_weights(model: nn.Module, work: ClientUpdates, which: str) -> None:
     """Copies jswarm's `first` or `trained` weights, layer by layer."""
     kinds = {"conv": nn.Conv2d, "norm": (nn.BatchNorm2d, nn.GroupNorm), "dense": nn.Linear}
     names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -58,7 +58,7 @@ def make_private(
     )
 
 
-def check(model: nn.Module, loss: Callable, work: Work) -> tuple[float, float]:
+def check(model: nn.Module, loss: Callable, work: ClientUpdates) -> tuple[float, float]:
     load_weights(model, work, "trained")
     inputs, labels = tensors(work.checked, work.device)
     model.train().zero_grad()  # Opacus works only while training.
@@ -82,7 +82,7 @@ def accuracy(predict: Callable, test: Tensors, batch_size: int) -> float:
 
 
 def train_client(
-    model: nn.Module, loss: Callable, optimizer: Callable, shard: Tensors, work: Work
+    model: nn.Module, loss: Callable, optimizer: Callable, shard: Tensors, work: ClientUpdates
 ) -> None:
     (inputs, labels), local = shard, optimizer(model.parameters())
     private = "noise_multiplier" in work.settings
@@ -103,7 +103,7 @@ def in_turn(
     model: nn.Module,
     loss: Callable,
     optimizer: Callable,
-    work: Work,
+    work: ClientUpdates,
     test_batch_size: int,
     readout: Callable = lambda outputs: outputs,
 ) -> Contestant:
@@ -136,7 +136,7 @@ def in_turn(
     )
 
 
-def stacked_batches(inputs: torch.Tensor, labels: torch.Tensor, work: Work):
+def stacked_batches(inputs: torch.Tensor, labels: torch.Tensor, work: ClientUpdates):
     """Each step's batch for every client at once, from shards stacked on a first axis."""
     clients = torch.arange(len(labels), device=work.device)[:, None]
     for _ in range(work.epochs):
@@ -146,6 +146,6 @@ def stacked_batches(inputs: torch.Tensor, labels: torch.Tensor, work: Work):
             yield inputs[clients, rows], labels[clients, rows]
 
 
-def stacked_shards(work: Work) -> Tensors:
+def stacked_shards(work: ClientUpdates) -> Tensors:
     inputs, labels = zip(*(tensors(shard, work.device) for shard in work.shards), strict=True)
     return torch.stack(inputs), torch.stack(labels)

@@ -18,11 +18,11 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.simulation import run_simulation
 
 from benchmarks.peers import fedavg, mrad
-from benchmarks.peers.work import Work
+from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
 
 # Each actor reads the data once.
-load = functools.cache(Work.load)
+load = functools.cache(ClientUpdates.load)
 
 
 def train(path: str, message: Message, context: Context) -> Message:
@@ -35,7 +35,7 @@ def train(path: str, message: Message, context: Context) -> Message:
     return Message(reply, reply_to=message)
 
 
-def serve(work: Work, race: Callable[[Contestant], None]) -> None:
+def serve(work: ClientUpdates, race: Callable[[Contestant], None]) -> None:
     server, client, clients, path = ServerApp(), ClientApp(), len(work.shards), sys.argv[2]
     client.train()(lambda message, context: train(path, message, context))
     model, test = mrad.mlp(work), fedavg.tensors(work.test, "cpu")

@@ -7,28 +7,28 @@ import torch
 from torch import nn
 
 from benchmarks.peers import fedavg
-from benchmarks.peers.work import Work
+from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
 
 loss = nn.functional.cross_entropy
 
 
-def mlp(work: Work) -> nn.Module:
+def mlp(work: ClientUpdates) -> nn.Module:
     widths = itertools.pairwise([784, *work.settings["network.hidden"], work.settings["classes"]])
     layers = [layer for pair in widths for layer in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(nn.Flatten(), *layers[:-1])
 
 
-def sgd(work: Work) -> functools.partial:
+def sgd(work: ClientUpdates) -> functools.partial:
     momentum = work.settings["training.optimizer.momentum"]
     return functools.partial(torch.optim.SGD, lr=work.learning_rate, momentum=momentum)
 
 
-def stock(work: Work) -> Contestant:
+def stock(work: ClientUpdates) -> Contestant:
     return fedavg.in_turn(mlp(work), loss, sgd(work), work, test_batch_size=1000)
 
 
-def tuned(work: Work) -> Contestant:
+def tuned(work: ClientUpdates) -> Contestant:
     """All clients' steps at once: `vmap` of `grad` and the update, compiled together."""
     model, momentum = mlp(work).to(work.device), work.settings["training.optimizer.momentum"]
     shards, test = fedavg.stacked_shards(work), fedavg.tensors(work.test, work.device)

@@ -10,7 +10,7 @@ from snntorch import surrogate
 from torch import nn
 
 from benchmarks.peers import fedavg
-from benchmarks.peers.work import Work
+from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
 
 
@@ -50,12 +50,12 @@ def loss(spikes: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return (spikes.sum(1) - target).square().mean() / spikes.shape[1]
 
 
-def stock(work: Work, compiled: bool = False) -> Contestant:
+def stock(work: ClientUpdates, compiled: bool = False) -> Contestant:
     net = Net(work.settings["classes"], work.settings["network.hidden"], compiled)
     adam = functools.partial(torch.optim.Adam, lr=work.learning_rate)
     return fedavg.in_turn(net, loss, adam, work, 64, readout=lambda spikes: spikes.sum(1))
 
 
-def tuned(work: Work) -> Contestant:
+def tuned(work: ClientUpdates) -> Contestant:
     torch._dynamo.config.recompile_limit = 64
     return stock(work, compiled=True)

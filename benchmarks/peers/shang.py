@@ -9,7 +9,7 @@ from spikingjelly.activation_based import functional, layer, neuron, surrogate
 from torch import nn
 
 from benchmarks.peers import fedavg
-from benchmarks.peers.work import Work
+from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
 
 
@@ -100,32 +100,32 @@ def loss(rates: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return nn.functional.mse_loss(rates, nn.functional.one_hot(labels, 10).float())
 
 
-def _net(work: Work, hoist: bool = True, clients: int = 1) -> Net:
+def _net(work: ClientUpdates, hoist: bool = True, clients: int = 1) -> Net:
     sizes = (work.settings[f"network.{key}"] for key in ("dropout", "channels", "hidden", "steps"))
     spiking = work.settings["network.neuron.name"] != "relu"
     return Net(hoist, *sizes, work.test[0].shape[1], spiking, clients)
 
 
-def _in_turn(net: nn.Module, work: Work, fused: bool = True) -> Contestant:
+def _in_turn(net: nn.Module, work: ClientUpdates, fused: bool = True) -> Contestant:
     adam = functools.partial(torch.optim.Adam, lr=work.learning_rate, fused=fused)
     error = loss if work.settings["loss.name"] == "rate_mse" else nn.functional.cross_entropy
     return fedavg.in_turn(Resetting(net), error, adam, work, 50 if work.device == "cpu" else 1000)
 
 
-def stock(work: Work) -> Contestant:
+def stock(work: ClientUpdates) -> Contestant:
     return _in_turn(_net(work, hoist=False), work, fused=False)
 
 
-def hoisted(work: Work) -> Contestant:
+def hoisted(work: ClientUpdates) -> Contestant:
     return _in_turn(_net(work).to(memory_format=torch.channels_last), work)
 
 
-def tuned(work: Work) -> Contestant:
+def tuned(work: ClientUpdates) -> Contestant:
     net = _net(work).to(memory_format=torch.channels_last)
     return _in_turn(torch.compile(net, dynamic=False), work)
 
 
-def _with_kernels(backend: str, work: Work) -> Contestant:
+def _with_kernels(backend: str, work: ClientUpdates) -> Contestant:
     net = _net(work)
     functional.set_backend(net, backend, neuron.LIFNode)
     return _in_turn(net, work)
@@ -135,7 +135,7 @@ triton = functools.partial(_with_kernels, "triton")
 cupy = functools.partial(_with_kernels, "cupy")
 
 
-def grouped(work: Work) -> Contestant:
+def grouped(work: ClientUpdates) -> Contestant:
     """Every client in one network, compiled."""
     clients, one = len(work.shards), Resetting(_net(work)).to(work.device)
     net = _net(work, clients=clients).to(work.device)
@@ -167,7 +167,7 @@ def grouped(work: Work) -> Contestant:
 class Private(nn.Module):
     """The same layers for Opacus, which needs the batch first: time is folded into the height."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: ClientUpdates) -> None:
         super().__init__()
         net = _net(work)
         self.steps, self.first = net.steps, net.first[0]
@@ -198,5 +198,5 @@ class Private(nn.Module):
         return x.unflatten(2, (10, -1)).mean((0, 3))
 
 
-def private(work: Work) -> Contestant:
+def private(work: ClientUpdates) -> Contestant:
     return _in_turn(Private(work), work)

@@ -15,14 +15,14 @@ import optax
 import spyx
 from flax import nnx
 
-from benchmarks.peers.work import Work
+from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
 
 jax.config.update("jax_default_matmul_precision", "float32")
 TEST_BATCH_SIZE = 64
 
 
-def build(work: Work, which: str) -> spyx.nn.Sequential:
+def build(work: ClientUpdates, which: str) -> spyx.nn.Sequential:
     layers, rngs = [], nnx.Rngs(0)
     widths = itertools.pairwise([20, *work.settings["network.hidden"], work.settings["classes"]])
     for i, (fan_in, width) in enumerate(widths, 1):
@@ -46,7 +46,7 @@ def by_layer(model: spyx.nn.Sequential, inputs: jax.Array) -> jax.Array:
     return x[:-1]
 
 
-def contestant(work: Work, forward: Any, vmapped: bool = False) -> Contestant:
+def contestant(work: ClientUpdates, forward: Any, vmapped: bool = False) -> Contestant:
     weights = nnx.Any(nnx.PathContains("kernel"), nnx.PathContains("bias"))
     graph, params, rest = nnx.split(build(work, "first"), weights, ...)
     adam, first = optax.adam(work.learning_rate), params

@@ -9,7 +9,7 @@ Examples = tuple[np.ndarray, np.ndarray]
 CHECKED_EXAMPLES = 8
 
 
-class Work(NamedTuple):
+class ClientUpdates(NamedTuple):
     shards: list[Examples]
     test: Examples
     checked: Examples
@@ -18,7 +18,7 @@ class Work(NamedTuple):
     device: str
 
     @classmethod
-    def load(cls, path: str, device: str, share: int, shares: int) -> Work:
+    def load(cls, path: str, device: str, share: int, shares: int) -> ClientUpdates:
         """One of so many shares of the clients, and of the test set."""
         stored = dict(np.load(path))
         train, test = ([stored[f"{n}_inputs"], stored[f"{n}_labels"]] for n in ("train", "test"))

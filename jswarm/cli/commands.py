@@ -87,7 +87,7 @@ def _reproduce(arguments: Arguments) -> int:
 def _status(arguments: Arguments) -> int:
     folder = _folder(arguments, "status")
     from jswarm.cli.standings import counts, listed, overview
-    from jswarm.sweeps.ledger import status
+    from jswarm.sweeps.manifest import status
 
     points = status(folder)
     lines = [*listed(points), counts(points)] if arguments.switch("all") else overview(points)
@@ -115,17 +115,23 @@ def _report(arguments: Arguments) -> int:
 def _predict(arguments: Arguments) -> int:
     if len(arguments.positional) < 2:
         raise InputError("Give a run's folder and some files: jswarm predict DIR FILE...")
-    from jswarm.runs.model import load_model
+    from jswarm.data.npz import read_inputs
+    from jswarm.runs.model.trained import load_model
 
     folder, *files = arguments.positional
-    for file, name in zip(files, load_model(folder).predict_files(files), strict=True):
+    model, arrays = load_model(folder), [x for x in files if x.lower().endswith((".npy", ".npz"))]
+    for file in arrays:
+        for i, label in enumerate(model.predict(read_inputs(Path(file)))):
+            print(f"{file}[{i}]", model.class_names[label], sep="\t")
+    files = [file for file in files if file not in arrays]
+    for file, name in zip(files, files and model.predict_files(files), strict=True):
         print(file, name, sep="\t")
     return 0
 
 
 def _export(arguments: Arguments) -> int:
     folder = _folder(arguments, "export")
-    from jswarm.runs.model import load_model
+    from jswarm.runs.model.trained import load_model
 
     output = arguments.text("output") or folder / "model.nir"
     load_model(folder).export_nir(output)

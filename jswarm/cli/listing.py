@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import Field, settings_of
-from jswarm.runs import presets, schema
-from jswarm.runs.config import Setup
+from jswarm.runs.config import presets, schema
+from jswarm.runs.config.plan import Setup
 from jswarm.simulation import Experiment
 
 _SETTINGS = settings_of(Setup) | settings_of(Experiment)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from jswarm.report.wording import describe
-from jswarm.sweeps.ledger import STATES
+from jswarm.sweeps.manifest import STATES
 
 _MAX_LISTED = 10
 

@@ -9,10 +9,11 @@ from jswarm.cli.arguments import Arguments
 from jswarm.cli.process import running
 from jswarm.cli.standings import counts, listed, overview
 from jswarm.report.wording import quantity
-from jswarm.runs import hosts, presets
+from jswarm.runs import hosts
+from jswarm.runs.config import presets
 from jswarm.sweeps.axes import grid, parse_axis
 from jswarm.sweeps.launch import Sweep, sweep
-from jswarm.sweeps.ledger import ENDED
+from jswarm.sweeps.manifest import ENDED
 
 
 def sweep_options(arguments: Arguments) -> dict[str, Any]:

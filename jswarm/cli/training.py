@@ -12,8 +12,9 @@ import rich.progress
 from jswarm.cli.arguments import Arguments
 from jswarm.cli.process import running
 from jswarm.report.wording import outcome
-from jswarm.runs import hosts, presets
-from jswarm.runs.loop import Progress, train
+from jswarm.runs import hosts
+from jswarm.runs.config import presets
+from jswarm.runs.execution.train import Progress, train
 
 _SECONDS_BETWEEN_LINES = 1.0
 

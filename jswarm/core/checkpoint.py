@@ -10,7 +10,7 @@ import numpy as np
 
 from jswarm.core.errors import InputError
 from jswarm.core.files import atomic_write
-from jswarm.core.keys import nest
+from jswarm.core.settings import nest
 from jswarm.core.trees import PyTree
 
 FORMAT_VERSION = 1
@@ -21,11 +21,16 @@ class Checkpoint(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, np.ndarray]
 
-    def restore(self, template: PyTree) -> PyTree:
-        """The stored state, given one of the same shapes, with its keys unwrapped."""
+    def restore(self, template: PyTree, defaults: PyTree = None) -> PyTree:
+        """The stored state, given one of the same shapes, with its keys unwrapped.
+
+        `defaults` has the parts that an earlier release did not store.
+        """
+        arrays = {_name(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(defaults)}
+        arrays |= self.arrays
 
         def leaf(path: tuple[Any, ...], like: jax.Array) -> np.ndarray:
-            stored = self.arrays.get(_name(path))
+            stored = arrays.get(_name(path))
             if stored is None or stored.shape != like.shape:
                 raise InputError(f"{self.path} has no {_name(path)} of shape {like.shape}.")
             return stored.astype(like.dtype)

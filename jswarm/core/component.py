@@ -25,11 +25,14 @@ def component[T](cls: type[T]) -> type[T]:
     >>> jax.tree.leaves(Gain(3))
     [3.0]
     """
-    cls.__post_init__ = _check  # type: ignore[attr-defined]
+    cls.__post_init__, described = _check, cls.__doc__  # type: ignore[attr-defined]
     dataclasses.dataclass(frozen=True)(cls)
     fields = fields_of(cls).values()  # type: ignore[arg-type]
     static = [item.name for item in fields if item.static]
     traced = [item.name for item in fields if not item.static]
+    settings = [f"    {x.name}: {x.help}." for x in fields if x.help and not x.derived]
+    if described and settings:  # So that `help` shows them.
+        cls.__doc__ = "\n".join([described.rstrip(), "", "Attributes:", *settings])
 
     # `register_dataclass` would give two classes with the same fields equal tree definitions,
     # and jit could then run one's program for the other.

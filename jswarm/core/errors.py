@@ -5,7 +5,10 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A setting, file or folder cannot be used. The message names it and says why."""
+    """A setting, file or folder cannot be used. The message names it and says why.
+
+    The commands print it as one line, and exit with code 2.
+    """
 
 
 class WriteError(InputError):

@@ -1,9 +1,10 @@
 """How a component's own numbers become columns of the tables."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 
 from jswarm.core.errors import InputError
 
@@ -26,3 +27,16 @@ def join_columns(*parts: Mapping[str, Any] | None) -> dict[str, Any]:
             )
         columns |= part
     return columns
+
+
+class TrainMetrics(NamedTuple):
+    """Sums over the examples that a client trained on. Under privacy, no rule may see them."""
+
+    loss: jax.Array
+    squared_loss: jax.Array
+    examples: jax.Array
+    clipped: jax.Array
+
+    @classmethod
+    def zero(cls) -> TrainMetrics:
+        return cls(jnp.zeros(()), jnp.zeros(()), jnp.zeros((), int), jnp.zeros((), int))

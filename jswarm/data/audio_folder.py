@@ -22,7 +22,11 @@ _log = logging.getLogger(__name__)
 
 @component
 class AudioFolder(Folder):
-    """Your own sound clips, in a subfolder for each class, as 200 steps of 20 spikes a second."""
+    """Your own sound clips, in a subfolder for each class, as 200 steps of 20 spikes a second.
+
+    Each clip is mixed to mono, resampled to 16 kHz, cut or padded, and passed through
+    `encode_speech`.
+    """
 
     seconds: int | None = field(
         None,

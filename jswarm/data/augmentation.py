@@ -11,13 +11,22 @@ from jswarm.core.fields import field
 
 
 class Augmentation(Protocol):
+    """A random change to each training example.
+
+    Write `__call__`. It gets one example, with a key of its own, and must keep its shape. Test
+    examples are never changed.
+    """
+
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
         """Changes one example as it is stored, before it is normalised."""
 
 
 @component
 class Unchanged(Augmentation):
-    """Examples as they are."""
+    """Examples as they are.
+
+    This is the default: no augmentation.
+    """
 
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
         return example
@@ -25,7 +34,11 @@ class Unchanged(Augmentation):
 
 @component
 class Crop(Augmentation):
-    """A random window of the example padded with zeros, which shifts an image or a time series."""
+    """A random window of the example padded with zeros, which shifts an image or a time series.
+
+    Each axis but the channels is shifted by a whole number drawn uniformly from -`padding` to
+    `padding`.
+    """
 
     padding: int = field(2, "The farthest shift, in pixels or frames", low=0, high=10**6)
 
@@ -42,7 +55,11 @@ class Crop(Augmentation):
 
 @component
 class FlipAndCrop(Crop):
-    """`crop`, and half of the images are mirrored from left to right."""
+    """`crop`, and half of the images are mirrored from left to right.
+
+    With a padding of 4, it is the usual augmentation of CIFAR-10 (He et al. 2016,
+    arXiv:1512.03385).
+    """
 
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
         if example.ndim != 3:

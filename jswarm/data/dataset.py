@@ -15,18 +15,33 @@ AnyArray = jax.Array | np.ndarray
 
 
 class Split(NamedTuple):
-    inputs: AnyArray  # [N, H, W, C], [N, F] or [N, T, F], in its compact dtype
-    labels: AnyArray  # [N], from 0
+    """Some examples and their labels: the training, validation or test part of a data set.
+
+    Attributes:
+        inputs: `[N, H, W, C]`, [N, F] or [N, T, F], in its compact dtype.
+        labels: `[N]`, from 0.
+    """
+
+    inputs: AnyArray
+    labels: AnyArray
 
 
 class Transform(Protocol):
+    """Turns stored examples into a network's input, a batch at a time, on the device.
+
+    Write `__call__`. It lets a data set stay in bytes.
+    """
+
     def __call__(self, inputs: jax.Array, key: jax.Array | None = None) -> jax.Array:
         """Turns a stored batch into the network's input. Only training batches get a key."""
 
 
 @component
 class Normalize(Transform):
-    """(x - mean) / std, by constants that do not depend on the data at hand."""
+    """(x - mean) / std, by constants that do not depend on the data at hand.
+
+    Constants taken from the training examples would escape a privacy guarantee.
+    """
 
     mean: float = 0.0
     std: float = 1.0
@@ -49,7 +64,11 @@ class Window(Transform):
 
 @component
 class Dataset:
-    """Labelled examples, before they are dealt out."""
+    """Labelled examples, before they are dealt out.
+
+    Inputs stay in their compact type, and `transform` turns each batch into floats. They are images
+    `[N, H, W, C]`, vectors `[N, F]` or time series `[N, T, F]`.
+    """
 
     train: Split
     test: Split
@@ -109,6 +128,11 @@ class Dataset:
 
 
 class Source(Protocol):
+    """Where a data set comes from.
+
+    Write `load`. A run is known by the contents of what it returns.
+    """
+
     def load(self) -> Dataset:
         """Reads the data set into host memory."""
 
@@ -123,12 +147,21 @@ class ShapedByContents(Source):
 
 
 class Partition(NamedTuple):
-    """UAV k holds the training examples `indices[start[k] : start[k] + size[k]]`."""
+    """UAV k holds the training examples `indices[start[k] : start[k] + size[k]]`.
 
-    indices: AnyArray  # [N]
-    start: AnyArray  # [K]
-    size: AnyArray  # [K]
-    class_counts: AnyArray  # [K, classes]
+    No example belongs to two UAVs, and a UAV may have none.
+
+    Attributes:
+        indices: `[N]`.
+        start: `[K]`.
+        size: `[K]`.
+        class_counts: `[K, classes]`.
+    """
+
+    indices: AnyArray
+    start: AnyArray
+    size: AnyArray
+    class_counts: AnyArray
 
     @classmethod
     def from_owners(cls, owners: np.ndarray, dataset: Dataset, uavs: int) -> Partition:
@@ -145,7 +178,10 @@ class Partition(NamedTuple):
 
 
 class Data(NamedTuple):
-    """The second argument of `init`, `step` and `run`."""
+    """The second argument of `init`, `step` and `run`.
+
+    Make one with `distribute`, or take it from `prepare`.
+    """
 
     dataset: Dataset
     partition: Partition

@@ -22,7 +22,11 @@ def mel_filters(low_hz: float = 20.0, high_hz: float = 4000.0) -> np.ndarray:
 
 
 def log_mel(waveform: jax.Array) -> jax.Array:
-    """`[samples]` in [-1, 1] as `[frames, BANDS]`, with frames centred by reflection."""
+    """`[samples]` in [-1, 1] as `[frames, BANDS]`, with frames centred by reflection.
+
+    It is ln(x + 1e-6) of a power spectrogram, with a Hann window of 512 and a hop of 80, in 20 mel
+    bands from 20 to 4,000 Hz.
+    """
     padded = jnp.pad(waveform, _WINDOW // 2, mode="reflect")
     starts = jnp.arange(len(waveform) // _HOP + 1) * _HOP
     frames = jax.vmap(lambda start: jax.lax.dynamic_slice(padded, (start,), (_WINDOW,)))(starts)
@@ -51,6 +55,10 @@ def delta_modulate(signal: jax.Array) -> jax.Array:
 
 @jax.jit
 def encode_speech(waveforms: jax.Array) -> jax.Array:
-    """Clips at 16 kHz, `[N, samples]`, as signed int8 spikes: `STEPS` a second in each band."""
+    """Clips at 16 kHz, `[N, samples]`, as signed int8 spikes: `STEPS` a second in each band.
+
+    It is `delta_modulate` of `log_mel`, as in NeuroBench (Yik et al. 2025, arXiv:2304.04640), and
+    returns `[N, steps, BANDS]`.
+    """
     # The first frame only sets the level, and never fires.
     return jax.vmap(lambda waveform: delta_modulate(log_mel(waveform))[1:])(waveforms)

@@ -25,7 +25,10 @@ _NAME = re.compile(r"(.*?)(train|t10k|test)(images|labels)(?:idx\d)?ubyte")
 
 @component
 class Idx(OwnData):
-    """Any other set in MNIST's format, such as KMNIST or EMNIST."""
+    """Any other set in MNIST's format, such as KMNIST or EMNIST.
+
+    Labels are renumbered from 0, and pixels are normalised to [-1, 1].
+    """
 
     path: str = field(".", "Folder with the four IDX files, packed or not")
     prefix: str | None = field(None, "What their names start with, if there are several sets")

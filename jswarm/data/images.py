@@ -30,7 +30,11 @@ _log = logging.getLogger(__name__)
 
 @component
 class ImageFolder(Folder):
-    """Your own images, in a subfolder for each class."""
+    """Your own images, in a subfolder for each class.
+
+    Each is turned upright, scaled to cover `size`, and cropped to its middle. Pixels are normalised
+    to [-2, 2]. Images of over 8 bits, such as thermal ones, keep their levels.
+    """
 
     size: Widths | None = field(
         None,

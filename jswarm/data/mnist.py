@@ -67,7 +67,10 @@ class _IdxSource(ShapedByContents):
 
 @component
 class FashionMnistSample(_IdxSource):
-    """4,000 training and 1,000 test images of Fashion-MNIST, shipped in the package."""
+    """4,000 training and 1,000 test images of Fashion-MNIST, shipped in the package.
+
+    They are the first 400 and 100 of each class, so nothing needs downloading. arXiv:1708.07747.
+    """
 
     def load(self) -> Dataset:
         paths = find_files(SAMPLE_FOLDER)
@@ -125,7 +128,10 @@ class _PublishedSource(_IdxSource):
 
 @component
 class Mnist(_PublishedSource):
-    """Handwritten digits (LeCun, Cortes and Burges)."""
+    """Handwritten digits (LeCun, Cortes and Burges).
+
+    60,000 training and 10,000 test images of 28x28 pixels. doi:10.1109/5.726791.
+    """
 
     url: str = field("https://ossci-datasets.s3.amazonaws.com/mnist/", "Where to download from")
 
@@ -134,7 +140,10 @@ class Mnist(_PublishedSource):
 
 @component
 class FashionMnist(_PublishedSource):
-    """Clothes (Xiao, Rasul and Vollgraf 2017). Debian's copy is used if it is installed."""
+    """Clothes (Xiao, Rasul and Vollgraf 2017). Debian's copy is used if it is installed.
+
+    60,000 training and 10,000 test images of 28x28 pixels, in ten classes. arXiv:1708.07747.
+    """
 
     url: str = field(
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/", "Where to download from"

@@ -20,6 +20,7 @@ _ROLES = {
     "labels": "y|labels?|targets?|arr1",
     "groups": "(?:group|speaker|scene|subject)(?:s|ids?)?",
 }
+_UNREADABLE = OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error
 _log = logging.getLogger(__name__)
 
 type _Splits = dict[str, dict[str, np.ndarray]]  # by split, and then by role
@@ -27,7 +28,11 @@ type _Splits = dict[str, dict[str, np.ndarray]]  # by split, and then by role
 
 @component
 class Npz(OwnData):
-    """Your own arrays: `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
+    """Your own arrays: `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`.
+
+    Labels may be text, whole numbers or one-hot. An array `groups` keeps each speaker or scene
+    within one split.
+    """
 
     path: str = field("", "The .npz file")
     kind: str = field(
@@ -114,6 +119,22 @@ class Npz(OwnData):
         )
 
 
+def read_inputs(path: Path) -> np.ndarray:
+    """The examples to predict from: a file's test inputs, or else its only ones."""
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            found = _by_role(list(loaded))
+            names = found.get(("test", "inputs")) or found.get(("train", "inputs")) or list(loaded)
+            if len(names) == 1:
+                return loaded[names[0]]
+    except _UNREADABLE as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    raise InputError(f"{path} needs one array of inputs, named x or x_test.")
+
+
 def _read(path: Path) -> _Splits:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -130,7 +151,7 @@ def _read(path: Path) -> _Splits:
             return {split: {k: arrays[x] for k, x in own.items()} for split, own in names.items()}
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         reason = (
             getattr(error, "strerror", None)
             or f"it is damaged, or is not from numpy.savez ({error})"
@@ -140,7 +161,8 @@ def _read(path: Path) -> _Splits:
         raise InputError(f"Cannot read {path}: {reason}.") from error
 
 
-def _recognise(path: Path, names: list[str]) -> dict[str, dict[str, str]]:
+def _by_role(names: list[str]) -> dict[tuple[str, str], list[str]]:
+    """The names that could be each split's inputs, labels or groups."""
     found: dict[tuple[str, str], list[str]] = {}
     split = "|".join(sorted(SPLITS, key=len, reverse=True))
     for name in names:
@@ -149,6 +171,11 @@ def _recognise(path: Path, names: list[str]) -> dict[str, dict[str, str]]:
                 f"({split})?(?:{words})({split})?", re.sub(r"[\W_]", "", name.lower())
             ):
                 found.setdefault((SPLITS[match[1] or match[2] or "train"], role), []).append(name)
+    return found
+
+
+def _recognise(path: Path, names: list[str]) -> dict[str, dict[str, str]]:
+    found = _by_role(names)
     splits = sorted({split for split, role in found if role != "groups"})
     complete = all((split, role) in found for split in splits for role in ("inputs", "labels"))
     if not splits or not complete or any(len(candidates) > 1 for candidates in found.values()):

@@ -15,6 +15,11 @@ from jswarm.data.dataset import Data, Dataset, Partition
 
 
 class Partitioner(Protocol):
+    """Deals the training examples out to the UAVs.
+
+    Write `assign`, in NumPy. It runs once, on the host, and must draw only from `rng`.
+    """
+
     def assign(
         self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
     ) -> np.ndarray:
@@ -35,7 +40,10 @@ class _Capped(Partitioner):
 
 @component
 class Iid(_Capped):
-    """Equal shares of the shuffled data."""
+    """Equal shares of the shuffled data.
+
+    Each UAV's classes then follow the whole set's, up to chance.
+    """
 
     def assign(
         self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
@@ -51,6 +59,8 @@ class Dirichlet(_Capped):
     """Each class is shared out in proportions drawn from a symmetric Dirichlet distribution.
 
     UAVs differ in size too, and at a small `alpha` many hold nothing.
+
+    As in Hsu, Qi and Brown (2019, arXiv:1909.06335).
     """
 
     alpha: float = field(1.0, "Concentration: small is skewed, large is even", low=1e-6, high=10**9)
@@ -138,5 +148,9 @@ def deal(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -
 
 
 def distribute(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Data:
-    """Deals a data set out to `uavs`, and puts it on the device."""
+    """Deals a data set out to `uavs`, and puts it on the device.
+
+    The same seed gives the same shards as `jswarm train` does. It returns what `init`, `step` and
+    `run` take as their data.
+    """
     return jax.device_put(Data(dataset, deal(dataset, partitioner, uavs, seed)))

@@ -33,7 +33,10 @@ def split_of(file_name: str) -> str:
 
 @component
 class SpeechCommands(Source):
-    """Spoken words (Warden 2018) as 200 steps of 20 signed spikes, split by speaker."""
+    """Spoken words (Warden 2018) as 200 steps of 20 signed spikes, split by speaker.
+
+    The split is the official one, by a hash of each speaker's name. arXiv:1804.03209.
+    """
 
     path: str | None = field(
         None,

@@ -3,28 +3,41 @@
 from jswarm.federated.aggregation import (
     Aggregation,
     FedAvg,
+    FedVarp,
+    Krum,
     Merged,
     RateWeighted,
     Updates,
     rate_density,
+    weighted_mean,
 )
-from jswarm.federated.annealing import Annealing, Constant, Cosine, Exponential
-from jswarm.federated.compression import Compressed, Compression, Quantized, TopK, Uncompressed
+from jswarm.federated.aggregation.robust import Median, TrimmedMean, trimmed_mean
+from jswarm.federated.aggregation.server import Adopt, FedAdam, FedAvgM, Optax, Server
+from jswarm.federated.client.compression import (
+    Compressed,
+    Compression,
+    Quantized,
+    TopK,
+    Uncompressed,
+)
+from jswarm.federated.client.faults import Faults, NoFaults, Noisy, Reversed
+from jswarm.federated.client.gradients import Batch, batch_gradient, draw_batch
+from jswarm.federated.client.optimizers import Adam, Optimizer, Sgd
+from jswarm.federated.client.reports import FiringRates, Probe, Report, measure
+from jswarm.federated.client.rules import FedProx, Local, LocalRule, Plain, Scaffold
+from jswarm.federated.client.schedules import Annealing, Constant, Cosine, Exponential
+from jswarm.federated.client.training import Training, map_in_chunks, train_client
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
-from jswarm.federated.faults import Faults, NoFaults, Noisy, Reversed
-from jswarm.federated.gradients import Batch, Tally, batch_gradient, draw_batch, private_gradient
-from jswarm.federated.optimizers import Adam, Optimizer, Sgd
-from jswarm.federated.reports import Probe, Rates, Report, measure
-from jswarm.federated.robust import Median, TrimmedMean, trimmed_mean
-from jswarm.federated.rules import FedProx, Local, LocalRule, Plain, Scaffold
 from jswarm.federated.selection import (
     All,
+    BestChannel,
     ClassCoverage,
     Cohort,
     GreedyCoverage,
     HostSelection,
     LeastPower,
     LeastPowerMatched,
+    Oort,
     PowerOfChoice,
     PowerOfChoiceStale,
     Random,
@@ -37,8 +50,7 @@ from jswarm.federated.selection import (
     class_distance,
     describe_cohort,
 )
-from jswarm.federated.server import Adopt, FedAdam, FedAvgM, Optax, Server
-from jswarm.federated.training import Training, map_in_chunks, train_client
+from jswarm.federated.topology import Delivery, ServerState, Star, Topology, Traffic
 
 __all__ = [
     "Adam",
@@ -47,12 +59,14 @@ __all__ = [
     "All",
     "Annealing",
     "Batch",
+    "BestChannel",
     "ClassCoverage",
     "Cohort",
     "Compressed",
     "Compression",
     "Constant",
     "Cosine",
+    "Delivery",
     "Evaluation",
     "Exponential",
     "Faults",
@@ -60,8 +74,11 @@ __all__ = [
     "FedAvg",
     "FedAvgM",
     "FedProx",
+    "FedVarp",
+    "FiringRates",
     "GreedyCoverage",
     "HostSelection",
+    "Krum",
     "LeastPower",
     "LeastPowerMatched",
     "Local",
@@ -70,6 +87,7 @@ __all__ = [
     "Merged",
     "NoFaults",
     "Noisy",
+    "Oort",
     "Optax",
     "Optimizer",
     "Plain",
@@ -81,7 +99,6 @@ __all__ = [
     "RandomCover",
     "RateChange",
     "RateWeighted",
-    "Rates",
     "Report",
     "Reversed",
     "Roster",
@@ -90,9 +107,12 @@ __all__ = [
     "Scores",
     "Selection",
     "Server",
+    "ServerState",
     "Sgd",
-    "Tally",
+    "Star",
     "TopK",
+    "Topology",
+    "Traffic",
     "Training",
     "TrimmedMean",
     "Uncompressed",
@@ -105,8 +125,8 @@ __all__ = [
     "evaluate",
     "map_in_chunks",
     "measure",
-    "private_gradient",
     "rate_density",
     "train_client",
     "trimmed_mean",
+    "weighted_mean",
 ]

@@ -17,7 +17,11 @@ from jswarm.snn.activity import AC_J, MAC_J
 
 @component
 class Evaluation:
-    """How the shared model is scored. That takes no simulated time or energy."""
+    """How the shared model is scored. That takes no simulated time or energy.
+
+    The test split is scored every so many rounds, and so is any validation split. The energy of an
+    inference is `mac_j` times its multiply-accumulates, plus `ac_j` times its accumulates.
+    """
 
     every: int = field(1, "Rounds between scores", low=1, high=10**9)
     batch_size: int | None = field(
@@ -28,11 +32,15 @@ class Evaluation:
 
 
 class Scores(NamedTuple):
-    """Means over the examples of a split."""
+    """Means over the examples of a split.
+
+    Attributes:
+        activity: By column of rounds.csv.
+    """
 
     accuracy: jax.Array
     loss: jax.Array
-    activity: dict[str, jax.Array]  # by column of rounds.csv
+    activity: dict[str, jax.Array]
 
 
 def evaluate(
@@ -43,7 +51,11 @@ def evaluate(
     split: Split,
     transform: Transform,
 ) -> Scores:
-    """Scores a model on every example of a split, once each."""
+    """Scores a model on every example of a split, once each.
+
+    It goes through the split in batches, and also counts firing rates and the operations of an
+    inference.
+    """
     examples = len(split.labels)
     size = min(evaluation.batch_size or 256, examples)
 

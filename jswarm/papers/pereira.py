@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jswarm import snn
-from jswarm.core.keys import Settings
-from jswarm.papers.study import Claim, Method, Plot, Runs, Study, Tables, against, spread
+from jswarm.core.settings import Settings
+from jswarm.papers.study import Claim, Method, MethodTables, Plot, Runs, Study, against, spread
 from jswarm.report import statistics
 from jswarm.snn.weight_noise import DEVIATIONS, WEIGHT
 
@@ -51,7 +51,7 @@ def _weight_noise(runs: Runs) -> Iterator[Claim | Plot]:
     yield Plot("fig1_weight", "Fig. 1, right", "Milliseconds", "Weight", weights)
 
 
-def _with_twin(
+def _with_non_private(
     preset: str, settings: Settings, epsilons: tuple[float, ...], seeds: int = 5
 ) -> dict:
     """Private methods by their epsilon and clip norm, and under None the same without privacy."""
@@ -61,20 +61,20 @@ def _with_twin(
     return {key: Method(preset, settings | change, seeds) for key, change in changes.items()}
 
 
-def _beside_twins[T](
+def _beside_non_private[T](
     runs: Runs, measure: Callable[[pd.DataFrame, pd.DataFrame], T]
 ) -> dict[Any, T]:
-    """A measure of each private run against its own seed's twin, by epsilon, clip and seed."""
-    twins = dict(list(runs[None].uavs.groupby("seed")))
+    """A measure of each private run against its seed's without privacy, by epsilon, clip, seed."""
+    non_private = dict(list(runs[None].uavs.groupby("seed")))
     return {
-        (*key, seed): measure(rows, twins[seed])
+        (*key, seed): measure(rows, non_private[seed])
         for key, tables in runs.items()
         if key
         for seed, rows in tables.uavs.groupby("seed")
     }
 
 
-def _mean_rate(tables: Tables) -> pd.Series:
+def _mean_rate(tables: MethodTables) -> pd.Series:
     return tables.uavs.groupby(["round", "seed"])["firing_rate"].mean()
 
 
@@ -84,7 +84,9 @@ def _grid(name: str, runs: Runs) -> Iterator[Claim | Plot]:
         what = "At epsilon {:g} and clip {:g}".format(*key) if key else "Without privacy"
         ours = f"{spread(tables.last('test_accuracy'))}, at a rate of {rates.mean():.3f}"
         yield Claim(what, "Lower in both" if key else "", ours)
-    network, by_layer = np.mean(list(_beside_twins(runs, statistics.overall_rmse).values()), 0)
+    network, by_layer = np.mean(
+        list(_beside_non_private(runs, statistics.overall_rmse).values()), 0
+    )
     yield Claim("RMSE of clients' network rates", "0.015", f"{network:.3f}")
     yield Claim("RMSE of their layer rates", "0.05", f"{by_layer:.3f}")
     for clip in _CLIPS:
@@ -98,7 +100,7 @@ def _grid(name: str, runs: Runs) -> Iterator[Claim | Plot]:
 
 
 def _selection(name: str, runs: Runs) -> Iterator[Claim | Plot]:
-    rounds, lines = pd.concat(_beside_twins(runs, statistics.compare)), {}
+    rounds, lines = pd.concat(_beside_non_private(runs, statistics.compare)), {}
     for (epsilon, clip), rows in rounds.groupby(level=[0, 1]):  # type: ignore[misc]
         where, low = f"at epsilon {epsilon:g} and clip {clip:g}", clip == _CLIPS[0]
         lost = runs[None].last("test_accuracy") - runs[epsilon, clip].last("test_accuracy")
@@ -112,12 +114,15 @@ def _selection(name: str, runs: Runs) -> Iterator[Claim | Plot]:
 
 
 def _grid_study(name: str, title: str, preset: str, settings: Settings) -> dict[str, Study]:
-    methods, findings = _with_twin(preset, settings, _EPSILONS), functools.partial(_grid, name)
+    methods, findings = (
+        _with_non_private(preset, settings, _EPSILONS),
+        functools.partial(_grid, name),
+    )
     return {name: Study(f"Budgets and clip norms: {title}", methods, findings, _QUICK, True)}
 
 
 def _selection_study(name: str, title: str, preset: str, seeds: int) -> dict[str, Study]:
-    methods = _with_twin(preset, _SELECTION, (5.0,), seeds)
+    methods = _with_non_private(preset, _SELECTION, (5.0,), seeds)
     title = f"Choosing five of ten clients by their change in firing rates: {title}"
     return {name: Study(title, methods, functools.partial(_selection, name), _QUICK, True)}
 

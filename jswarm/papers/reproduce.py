@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.files import make_folder
-from jswarm.core.keys import flatten
+from jswarm.core.settings import flatten
 from jswarm.papers import beyond, mrad, pereira, shang
 from jswarm.papers.page import write_page
 from jswarm.papers.runs import StudyRuns
 from jswarm.papers.study import Claim, Method
-from jswarm.runs.compilation import in_32_bits
+from jswarm.runs.execution.compilation import in_32_bits
 
 _log = logging.getLogger(__name__)
 

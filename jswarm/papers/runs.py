@@ -7,21 +7,21 @@ from typing import Any
 import pandas as pd
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import Settings, flatten
-from jswarm.papers.study import Method, Tables
+from jswarm.core.settings import Settings, flatten
+from jswarm.papers.study import Method, MethodTables
 from jswarm.report.collection import load_with_keys
-from jswarm.runs.config import Plan
-from jswarm.runs.identity import identify
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.storage.identity import identify
 from jswarm.sweeps.launch import sweep
-from jswarm.sweeps.ledger import ENDED, point_folder
-from jswarm.sweeps.points import Shelf, point_name
+from jswarm.sweeps.manifest import ENDED, point_folder
+from jswarm.sweeps.points import DatasetCache, point_name
 
 
 class StudyRuns:
     """Add each method, finish the runs, and then load them."""
 
     def __init__(self, folder: Path, data_folders: Mapping[str, str]) -> None:
-        self.folder, self.data_folders, self.shelf = folder, data_folders, Shelf()
+        self.folder, self.data_folders, self.datasets = folder, data_folders, DatasetCache()
         self.points: list[Settings] = []
         self.paths: dict[Any, list[Path]] = {}
         self.data: set[str] = set()
@@ -33,7 +33,7 @@ class StudyRuns:
         source = plan.settings()["data"]["name"]
         if source in self.data_folders:
             plan = plan.overridden({"data.path": self.data_folders[source]})
-        dataset, fingerprint = self.shelf.load(plan)
+        dataset, fingerprint = self.datasets.load(plan)
         plan = plan.fitted_to(dataset)
         if not plan.experiment.training.skip:
             sizes = len(dataset.train.labels), len(dataset.test.labels)
@@ -54,10 +54,10 @@ class StudyRuns:
             raise InputError(f"{len(errors):,} of the runs failed. The first: {errors.iloc[0]}")
         return bool(points["state"].isin(ENDED).all())
 
-    def load(self, uavs: bool) -> dict[Any, Tables]:
+    def load(self, uavs: bool) -> dict[Any, MethodTables]:
         results = {key: load_with_keys(self.folder, uavs, x)[0] for key, x in self.paths.items()}
         self.summaries = [each.runs for each in results.values()]
-        return {key: Tables(each.rounds, each.uavs) for key, each in results.items()}
+        return {key: MethodTables(each.rounds, each.uavs) for key, each in results.items()}
 
     def facts(self) -> dict[str, str]:
         if not self.summaries:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jswarm.core.keys import Settings
+from jswarm.core.settings import Settings
 from jswarm.report.methods import half_width
 
 
@@ -17,7 +17,7 @@ class Method(NamedTuple):
     seeds: int
 
 
-class Tables(NamedTuple):
+class MethodTables(NamedTuple):
     """Of one method's runs. Each row has its `seed`."""
 
     rounds: pd.DataFrame
@@ -56,7 +56,7 @@ class Plot(NamedTuple):
     bars: bool = False  # x is a category
 
 
-Runs = Mapping[Any, Tables]
+Runs = Mapping[Any, MethodTables]
 
 
 class Study(NamedTuple):
@@ -85,6 +85,6 @@ def over_seeds(line: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"mean": groups.mean(), "ci95": ci95, "seeds": groups.count()})
 
 
-def by_time(line: pd.Series, flights: Tables) -> pd.Series:
+def by_time(line: pd.Series, flights: MethodTables) -> pd.Series:
     """A line by round, at the mean time at which those runs end each round."""
     return line.rename(flights.rounds.groupby("round")["time_s"].mean().to_dict(), level=0)

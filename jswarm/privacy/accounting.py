@@ -57,7 +57,12 @@ def epsilon(
     count_noise: float | None = None,
     grid: float = 1e-4,
 ) -> float:
-    """The epsilon of DP-SGD's steps, and if `count_noise` is given, of one histogram with it."""
+    """The epsilon of DP-SGD's steps, and if `count_noise` is given, of one histogram with it.
+
+    Each step samples with `sampling_rate`, and adds noise of `noise_multiplier` times the clip
+    norm. The result is an upper bound, by privacy loss distributions on that `grid` (Doroshenko et
+    al. 2022, arXiv:2207.04380).
+    """
     just = range(steps, steps + 1)
     return float(_epsilons(noise_multiplier, sampling_rate, just, delta, count_noise, grid)[0])
 

@@ -15,12 +15,16 @@ _MAX_UNROLLED = 8
 
 
 class Clipped(NamedTuple):
-    """Sums over the examples that a mask keeps."""
+    """Sums over the examples that a mask keeps.
+
+    Attributes:
+        clipped: How many had their gradient shrunk or dropped.
+    """
 
     gradient: PyTree
     loss: jax.Array
     examples: jax.Array
-    clipped: jax.Array  # how many had their gradient shrunk or dropped
+    clipped: jax.Array
 
 
 def clipped_sum(

@@ -149,7 +149,7 @@ def _with_a_fix(table: Table, rows: pd.DataFrame, columns: dict[str, Column]) ->
         raise InputError(f"{table.path} has no row with a time and a whole position.")
     if not kept.all():
         _log.info(f"Skipped {(~kept).sum():,} rows of {table.path} that lack a time or a fix.")
-    return rows[kept]
+    return rows if kept.all() else rows[kept]
 
 
 def _position(

@@ -19,7 +19,7 @@ from jswarm.core.errors import InputError
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
-_BLOCK_CHARS = 2**22
+_BLOCK_CHARS = 2**21
 _MISSING = ["-", "na", "Na", "NAN", "Null"]  # beside those that pandas knows
 # Spaces and apostrophes that group thousands, and the typographic minus.
 _PLAIN = str.maketrans(dict.fromkeys(" \xa0\u202f'\u2019") | {"\u2212": "-"})

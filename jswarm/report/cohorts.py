@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from jswarm.report.figures import COLOURS, by_round, chart, marker
-from jswarm.report.reading import Tables
+from jswarm.report.reading import RunTables
 
 _ROLES = {
     "Away": "#9aa1b0",
@@ -21,19 +21,19 @@ _MAX_ROWS = 100
 _MAX_LINES = 20
 
 
-def _by_uav(run: Tables, column: str) -> np.ndarray:
+def _by_uav(run: RunTables, column: str) -> np.ndarray:
     """A column of uavs.csv as `[K, rounds]`."""
     return run.uavs[column].to_numpy().reshape(len(run.rounds), -1).T
 
 
-def _uav_axis(axes: Axes, run: Tables) -> None:
+def _uav_axis(axes: Axes, run: RunTables) -> None:
     uavs = run.config["uavs"]
     axes.set_ylabel("UAV" if uavs <= _MAX_ROWS else f"UAV (first {_MAX_ROWS} of {uavs:,})")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
 @chart(columns=3)
-def coverage(run: Tables, held: Axes, covered: Axes, distance: Axes) -> None:
+def coverage(run: RunTables, held: Axes, covered: Axes, distance: Axes) -> None:
     counts, rounds = run.partition.filter(like="class_"), run.rounds
     image = held.imshow(
         counts[:_MAX_ROWS], cmap="Blues", aspect="auto", interpolation="none", vmin=0
@@ -59,7 +59,7 @@ def coverage(run: Tables, held: Axes, covered: Axes, distance: Axes) -> None:
 
 
 @chart(columns=1)
-def roles(run: Tables, axes: Axes) -> None:
+def roles(run: RunTables, axes: Axes) -> None:
     steps = sum(_by_uav(run, column) for column in ("available", "selected", "aggregated"))
     role = np.where(_by_uav(run, "leader") > 0, len(_ROLES) - 1, steps)[:_MAX_ROWS]
     axes.imshow(
@@ -78,7 +78,7 @@ def roles(run: Tables, axes: Axes) -> None:
 
 
 @chart(columns=2)
-def batteries(run: Tables, levels: Axes, power: Axes) -> None:
+def batteries(run: RunTables, levels: Axes, power: Axes) -> None:
     rounds, battery = run.rounds, _by_uav(run, "battery")
     if len(battery) <= _MAX_LINES:
         levels.plot(rounds["time_s"], battery.T, linewidth=1)

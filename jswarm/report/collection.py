@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import Settings, flatten
+from jswarm.core.run_format import ENDED_WELL, ERROR_FILE, read_error, read_json
+from jswarm.core.settings import Settings, flatten
 from jswarm.report.csv_files import read_tables
 from jswarm.report.grouping import differing, group
 from jswarm.report.provenance import Provenance
-from jswarm.report.reading import ENDED_WELL, ERROR_FILE, read_error, read_json
 
 
 class Results(NamedTuple):

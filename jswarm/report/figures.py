@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from jswarm.report.reading import ENERGY_PARTS, TIME_PARTS, Tables
+from jswarm.report.reading import ENERGY_PARTS, TIME_PARTS, RunTables
 from jswarm.report.wording import quantity
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -63,12 +63,12 @@ def marker(rows: pd.DataFrame) -> str:
     return "." if len(rows) <= 60 else ""
 
 
-def _scored(run: Tables) -> pd.DataFrame:
+def _scored(run: RunTables) -> pd.DataFrame:
     return run.rounds.dropna(subset="test_accuracy")
 
 
 @chart(columns=3)
-def accuracy(run: Tables, per_round: Axes, per_second: Axes, per_joule: Axes) -> None:
+def accuracy(run: RunTables, per_round: Axes, per_second: Axes, per_joule: Axes) -> None:
     rows = _scored(run)
     for axes, column in ((per_round, "round"), (per_second, "time_s"), (per_joule, "energy_j")):
         axes.plot(rows[column], rows["test_accuracy"], marker=marker(rows))
@@ -82,7 +82,7 @@ def accuracy(run: Tables, per_round: Axes, per_second: Axes, per_joule: Axes) ->
 
 
 @chart(columns=2)
-def ledger(run: Tables, energy: Axes, time: Axes) -> None:
+def ledger(run: RunTables, energy: Axes, time: Axes) -> None:
     totals = run.rounds[ENERGY_PARTS].sum().loc[lambda joules: joules > 0]
     bars = energy.barh([name[:-2].capitalize() for name in totals.index], totals, color="#667")
     energy.bar_label(bars, [quantity(joules, "J") for joules in totals], padding=3)
@@ -108,7 +108,7 @@ def ledger(run: Tables, energy: Axes, time: Axes) -> None:
 
 
 @chart(columns=1)
-def firing_rates(run: Tables, axes: Axes) -> None:
+def firing_rates(run: RunTables, axes: Axes) -> None:
     rows = _scored(run)
     for column in sorted(rows.filter(like=_RATE).columns, key=lambda name: (len(name), name)):
         axes.plot(rows["round"], rows[column], marker=marker(rows), label=column[len(_RATE) :])

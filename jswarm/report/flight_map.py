@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from jswarm.report.reading import Tables
+from jswarm.report.reading import RunTables
 from jswarm.report.wording import quantity
 
 SIZE = 560
@@ -14,7 +14,7 @@ MAX_UAVS = 200
 MAX_MARKS = 6000
 
 
-def flight_map(run: Tables) -> dict[str, Any]:
+def flight_map(run: RunTables) -> dict[str, Any]:
     """What the page's template needs. Large runs are thinned, but never by a round's leader."""
     election, rows = run.config["election"], run.uavs
     station = (election["x_m"], election["y_m"]) if {"x_m", "y_m"} <= election.keys() else None

@@ -7,16 +7,9 @@ import collections
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
-from jswarm.core.keys import Settings
-from jswarm.report.provenance import (
-    CODE,
-    CONTENTS,
-    CORRECTION,
-    DATA,
-    FREE_KEYS,
-    Provenance,
-    with_one_form_of_code,
-)
+from jswarm.core.run_format import CODE, CONTENTS, CORRECTION, DATA, FREE_KEYS
+from jswarm.core.settings import Settings
+from jswarm.report.provenance import Provenance, with_one_form_of_code
 
 _NEVER_SHOWN = ("seed", "paired", "data.url", "data.private", "planned_rounds")
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from jswarm.core.run_format import ENDED_WELL
 from jswarm.report.collection import Results
-from jswarm.report.reading import ENDED_WELL
 
 MEASURES = ["test_accuracy", "validation_accuracy", "time_s", "energy_j"]
 

@@ -11,7 +11,7 @@ from jswarm.report import cohorts, figures
 from jswarm.report.flight_map import flight_map
 from jswarm.report.provenance import stored_header
 from jswarm.report.reading import read_run
-from jswarm.report.twins import read_twin
+from jswarm.report.reference import read_reference
 from jswarm.report.wording import outcome, quantity
 
 
@@ -21,11 +21,11 @@ def write_report(folder: Path, reference: Path | None = None) -> Path:
     A private run is compared with `reference`, a run that differs only in having no privacy.
     """
     run = read_run(folder)
-    twin, private = read_twin(folder, run, reference), None
+    non_private, private = read_reference(folder, run, reference), None
     if run.config["privacy"]["name"] != "none":
         from jswarm.report import privacy  # It alone needs JAX and SciPy.
 
-        private = privacy.section(run, twin)
+        private = privacy.section(run, non_private)
     scored = run.rounds.dropna(subset="test_accuracy")
     charts = {"ledger": figures.ledger, "coverage": cohorts.coverage, "roles": cohorts.roles}
     if run.config["battery"]["name"] != "unlimited":

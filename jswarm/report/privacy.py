@@ -11,34 +11,36 @@ from matplotlib.ticker import PercentFormatter
 from jswarm import snn
 from jswarm.report import statistics
 from jswarm.report.figures import by_round, chart, marker
-from jswarm.report.reading import Tables
+from jswarm.report.reading import RunTables
 from jswarm.snn.weight_noise import DEVIATIONS, WEIGHT
 
 
-def section(run: Tables, twin: Tables | None) -> dict[str, Any]:
+def section(run: RunTables, non_private: RunTables | None) -> dict[str, Any]:
     """The charts and the table of statistics, for the page's template."""
     charts, table = {"budget": budget(run)}, {}
-    if twin:
-        charts["paired"] = paired(run, twin)
-        table["Accuracy lost to privacy"] = _accuracy_lost(run, twin)
-    if twin and "firing_rate" in run.uavs and "firing_rate" in twin.uavs:
+    if non_private:
+        charts["paired"] = paired(run, non_private)
+        table["Accuracy lost to privacy"] = _accuracy_lost(run, non_private)
+    if non_private and "firing_rate" in run.uavs and "firing_rate" in non_private.uavs:
         over = run.config["selection"].get("over", "classes")
-        if len(rounds := statistics.compare(run.uavs, twin.uavs, over)):
+        if len(rounds := statistics.compare(run.uavs, non_private.uavs, over)):
             charts["distortion"] = distortion(rounds)
-            table |= _overall(run, twin, rounds)
+            table |= _overall(run, non_private, rounds)
     if "firing_rate" in run.rounds:
         charts["weight_noise"] = weight_noise()
     return {"charts": charts, "table": table}
 
 
-def _accuracy_lost(run: Tables, twin: Tables) -> str:
-    ours, theirs = (item.summary.get("test_accuracy") for item in (run, twin))
-    comparable = None not in (ours, theirs) and run.summary["rounds"] == twin.summary["rounds"]
+def _accuracy_lost(run: RunTables, non_private: RunTables) -> str:
+    ours, theirs = (item.summary.get("test_accuracy") for item in (run, non_private))
+    comparable = (
+        None not in (ours, theirs) and run.summary["rounds"] == non_private.summary["rounds"]
+    )
     return f"{100 * (theirs - ours):.1f} points" if comparable else "unknown"  # type: ignore[operator]
 
 
-def _overall(run: Tables, twin: Tables, rounds: pd.DataFrame) -> dict[str, str]:
-    network, by_layer = statistics.overall_rmse(run.uavs, twin.uavs)
+def _overall(run: RunTables, non_private: RunTables, rounds: pd.DataFrame) -> dict[str, str]:
+    network, by_layer = statistics.overall_rmse(run.uavs, non_private.uavs)
     tau = rounds["kendall_tau"]
     return {
         "RMSE of clients' network rates": f"{network:.4f}",
@@ -52,12 +54,13 @@ def _overall(run: Tables, twin: Tables, rounds: pd.DataFrame) -> dict[str, str]:
 
 
 @chart(columns=2)
-def budget(run: Tables, spent: Axes, clipped: Axes) -> None:
+def budget(run: RunTables, spent: Axes, clipped: Axes) -> None:
     column = "gradient_epsilon" if "gradient_epsilon" in run.uavs else "epsilon"
     rounds = run.uavs.groupby("round")
     spent.plot(rounds[column].max(), marker=marker(run.rounds), label="The run: the highest UAV")
     spent.plot(rounds[column].median(), "--", label="Median UAV")
-    spent.axhline(run.config["privacy"]["epsilon"], color="#667", linestyle=":", label="Budget")
+    if (limit := run.config["privacy"].get("epsilon")) is not None:
+        spent.axhline(limit, color="#667", linestyle=":", label="Budget")
     spent.set_ylim(bottom=0)
     spent.legend(loc="lower right")
     by_round(spent, column.replace("_", " ").capitalize())
@@ -69,8 +72,8 @@ def budget(run: Tables, spent: Axes, clipped: Axes) -> None:
 
 
 @chart(columns=2)
-def paired(run: Tables, twin: Tables, accuracy: Axes, rate: Axes) -> None:
-    for label, tables in (("Private", run), ("Not private", twin)):
+def paired(run: RunTables, non_private: RunTables, accuracy: Axes, rate: Axes) -> None:
+    for label, tables in (("Private", run), ("Not private", non_private)):
         rows = tables.rounds.dropna(subset="test_accuracy")
         accuracy.plot(rows["round"], rows["test_accuracy"], marker=marker(rows), label=label)
         if "firing_rate" in tables.uavs:

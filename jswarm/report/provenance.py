@@ -8,18 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jswarm.core.keys import Settings, flatten
-
-_PATHS = "data.path", "data.url", "mobility.path", "start.path"
-FREE_KEYS = ("rounds", "paired", "data.private", *_PATHS)
-"""Keys that may change when a run is resumed. A file is known by its contents instead."""
-
-# The facts of an identity that are no settings. All but the first are followed by a key or a name.
-DATA = "the data's contents"
-CONTENTS = "the contents of "
-CODE = "the code of "
-SOURCE = "the source of "
-CORRECTION = "the correction of "
+from jswarm.core.run_format import CODE, SOURCE
+from jswarm.core.settings import Settings, flatten
 
 
 class Provenance(NamedTuple):

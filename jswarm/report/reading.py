@@ -1,22 +1,13 @@
 """Reads a run's folder."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from jswarm.core.errors import InputError
+from jswarm.core.run_format import read_json
 from jswarm.report.csv_files import read_tables
-
-TWIN_FOLDER = "non_private"
-"""Where, inside a private run's folder, its paired run is kept."""
-
-ERROR_FILE = "error.txt"
-"""Why a point of a sweep failed. It goes when the point is next run."""
-
-ENDED_WELL = ["finished", "spent", "exhausted"]
-"""The statuses of a run whose final model counts."""
 
 ENERGY_PARTS = ["flight_j", "transit_j", "training_j", "upload_j", "aggregation_j", "broadcast_j"]
 TIME_PARTS = ["training_s", "upload_s", "aggregation_s", "broadcast_s", "waiting_s"]
@@ -27,7 +18,7 @@ _UAV_COLUMNS = ["round", "uav", "x_m", "y_m", "leader", "available", "selected",
 _UAV_COLUMNS += ["uplink_bps", "battery"]
 
 
-class Tables(NamedTuple):
+class RunTables(NamedTuple):
     config: dict[str, Any]
     summary: dict[str, Any]
     rounds: pd.DataFrame
@@ -35,7 +26,7 @@ class Tables(NamedTuple):
     partition: pd.DataFrame
 
 
-def read_run(folder: Path) -> Tables:
+def read_run(folder: Path) -> RunTables:
     """The rounds that a run's summary covers, also while the run goes on."""
     if not (folder / "rounds.csv").is_file():
         raise InputError(f"{folder} holds no rounds.csv: give the folder of a run that has begun.")
@@ -47,27 +38,9 @@ def read_run(folder: Path) -> Tables:
     rows = summary["rounds"] * config["uavs"]
     uavs = read_tables({folder / "uavs.csv": rows}, _UAV_COLUMNS, _is_read)
     partition = read_tables({folder / "partition.csv": config["uavs"]}, ["uav", "class_0"])
-    return Tables(config, summary, rounds, uavs, partition)
+    return RunTables(config, summary, rounds, uavs, partition)
 
 
 def _is_read(column: str) -> bool:
     optional = "epsilon", "gradient_epsilon", "clipped_share", "firing_rate", "rate_change"
     return column in _UAV_COLUMNS or column.startswith(optional)
-
-
-def read_error(folder: Path) -> str | None:
-    """The first line of why a point failed, if it did."""
-    try:
-        return (folder / ERROR_FILE).read_text("utf-8").partition("\n")[0]
-    except FileNotFoundError:
-        return None
-
-
-def read_json(path: Path, keys: list[str]) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    if not isinstance(content, dict) or not all(key in content for key in keys):
-        raise InputError(f"{path} is not as a run writes it: it needs {', '.join(keys)}.")
-    return content

@@ -1,4 +1,4 @@
-"""How far privacy moved a run from its non-private twin, by the measures of Pereira et al."""
+"""How far privacy moved a run from the same without it, by the measures of Pereira et al."""
 
 import numpy as np
 import pandas as pd

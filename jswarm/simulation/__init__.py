@@ -2,15 +2,17 @@
 
 from jswarm.simulation.disclosure import calibrate
 from jswarm.simulation.experiment import Experiment
-from jswarm.simulation.memory import fit_to_device
 from jswarm.simulation.parallel import compile_step
-from jswarm.simulation.round import init, run, score, step
+from jswarm.simulation.record import score
+from jswarm.simulation.round import init, run, step
+from jswarm.simulation.sizing import fit_to_device
 from jswarm.simulation.start import Start
-from jswarm.simulation.state import Durations, Ledger, Record, State, UavRecord
+from jswarm.simulation.state import Durations, History, Ledger, Record, State, UavRecord
 
 __all__ = [
     "Durations",
     "Experiment",
+    "History",
     "Ledger",
     "Record",
     "Start",

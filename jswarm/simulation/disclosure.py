@@ -12,14 +12,18 @@ from jswarm.core.component import replace
 from jswarm.core.errors import InputError
 from jswarm.core.streams import stream
 from jswarm.data import Data
-from jswarm.privacy import DpSgd, noisy_counts
+from jswarm.federated import Report
 from jswarm.simulation.experiment import Experiment
 
 
 def calibrate(experiment: Experiment, data: Data) -> Experiment:
-    """Sets each client's noise for `experiment.planned_rounds`. It runs on the host."""
+    """Sets each client's noise for `experiment.planned_rounds`. It runs on the host.
+
+    It returns a copy of the experiment, and does nothing to one without privacy. `prepare` and
+    `train` call it for you.
+    """
     privacy, training = experiment.privacy, experiment.training
-    if not isinstance(privacy, DpSgd):
+    if not experiment.private:
         return experiment
     if experiment.planned_rounds is None:
         raise InputError("planned_rounds must be set, since the noise depends on the run's length.")
@@ -35,16 +39,20 @@ def calibrate(experiment: Experiment, data: Data) -> Experiment:
 
 def class_counts(key: jax.Array, experiment: Experiment, data: Data) -> jax.Array | None:
     """The counts that a selection gets. The noise is the same in every round: one release."""
-    counts = jnp.asarray(data.partition.class_counts)
-    if not isinstance(experiment.privacy, DpSgd):
-        return counts
-    if "class_counts" not in experiment.selection.reads:
+    if experiment.private and "class_counts" not in experiment.selection.reads:
         return None
-    deviation = experiment.privacy.calibrated().count_noise
-    if deviation is None:
-        raise InputError("selection reads class counts, which privacy was not calibrated for.")
-    noisy = noisy_counts(stream(key, "class counts"), counts, deviation)
-    return jnp.where(data.partition.size[:, None] > 0, noisy, 0)
+    counts = jnp.asarray(data.partition.class_counts)
+    released = experiment.privacy.release_counts(stream(key, "class counts"), counts)
+    return jnp.where(data.partition.size[:, None] > 0, released, 0)
+
+
+def report(experiment: Experiment, measured: Report) -> Report:
+    """What the rules get of a client's report. Under privacy, only what one of them `reads`."""
+    loss, rates, start_rates, rms_loss = measured
+    if experiment.private:
+        loss = rms_loss = loss if "loss" in experiment.reads else None
+        rates, start_rates = (rates, start_rates) if "rates" in experiment.reads else (None, None)
+    return Report(loss, rates, start_rates, rms_loss if "rms_loss" in experiment.reads else None)
 
 
 def measures_rates(experiment: Experiment) -> bool:
@@ -97,9 +105,7 @@ def check(experiment: Experiment, data: Data) -> None:
         raise InputError("network has no spiking layer, so there are no firing rates to go by.")
     if probes_in_public(experiment) and data.dataset.validation is None:
         raise InputError("data needs a validation split, as public examples to measure rates on.")
-    schedule = getattr(experiment.privacy, "schedule", None)
-    if schedule is not None and len(schedule.steps) != experiment.uavs:
-        raise InputError(f"privacy was calibrated for {len(schedule.steps)} UAVs: calibrate again.")
+    experiment.privacy.check_clients(experiment.uavs)
     if experiment.private and set(experiment.model_shapes(data)) != {"params"}:
         raise InputError(
             "network has BatchNorm or other running statistics, which mix examples and escape "

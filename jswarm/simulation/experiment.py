@@ -13,35 +13,42 @@ from jswarm.core.fields import PerUav, field, fields_of
 from jswarm.core.streams import stream
 from jswarm.core.trees import count_bytes, repeat
 from jswarm.data import Data
-from jswarm.federated.aggregation import Aggregation, FedAvg
-from jswarm.federated.aggregations import AGGREGATIONS
-from jswarm.federated.compression import COMPRESSIONS, Compression, Uncompressed
+from jswarm.federated.aggregation import AGGREGATIONS
+from jswarm.federated.aggregation.base import Aggregation, FedAvg
+from jswarm.federated.aggregation.server import SERVERS, Adopt, Server
+from jswarm.federated.client.compression import COMPRESSIONS, Compression, Uncompressed
+from jswarm.federated.client.faults import FAULTS, Faults, NoFaults
+from jswarm.federated.client.reports import Probe
+from jswarm.federated.client.training import Training
 from jswarm.federated.evaluation import Evaluation
-from jswarm.federated.faults import FAULTS, Faults, NoFaults
-from jswarm.federated.reports import Probe
 from jswarm.federated.selection import SELECTIONS, All, Selection
-from jswarm.federated.server import SERVERS, Adopt, Server
-from jswarm.federated.training import Training
-from jswarm.privacy.mechanisms import MECHANISMS, DpSgd, NoPrivacy, Privacy
+from jswarm.federated.topology import TOPOLOGIES, Star, Topology
+from jswarm.privacy import NoPrivacy, Privacy
+from jswarm.privacy.mechanisms import MECHANISMS
+from jswarm.simulation.pending import ClientState
 from jswarm.simulation.start import Start
-from jswarm.simulation.work import Memory
 from jswarm.snn.losses import LOSSES, Loss, RateMse
 from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables, for_input
-from jswarm.swarm.airframe import Airframe
-from jswarm.swarm.battery import BATTERIES, Battery, Unlimited
-from jswarm.swarm.channel import CHANNELS, AirToGround, Channel, LogDistance
-from jswarm.swarm.election import ELECTIONS, Bayes, Election, GroundStation
-from jswarm.swarm.fading import FADINGS, Fading, NoFading
-from jswarm.swarm.mobilities import MOBILITIES
-from jswarm.swarm.mobility import Mobility, RandomHeading
-from jswarm.swarm.processor import PROCESSORS, Processor
-from jswarm.swarm.radio import RADIOS, Dedicated, Radio
-from jswarm.swarm.timeline import Deadline
+from jswarm.swarm.election import ELECTIONS, Bayes, Election
+from jswarm.swarm.energy.airframe import Airframe
+from jswarm.swarm.energy.battery import BATTERIES, Battery, Unlimited
+from jswarm.swarm.energy.processor import PROCESSORS, Processor
+from jswarm.swarm.mobility import MOBILITIES
+from jswarm.swarm.mobility.base import Mobility, RandomHeading
+from jswarm.swarm.radio.bandwidth import RADIOS, Dedicated, Radio
+from jswarm.swarm.radio.channel import CHANNELS, Channel, LogDistance
+from jswarm.swarm.radio.fading import FADINGS, Fading, NoFading
+from jswarm.swarm.timing import TIMINGS, Deadline, Synchronous, Timing
 
 
 @component
 class Experiment:
-    """Everything about a simulation but its data and its seed. The defaults are Shang et al.'s."""
+    """Everything about a simulation but its data and its seed. The defaults are Shang et al.'s.
+
+    Each field is a component, which a config names by the same key. It is a pytree: float fields
+    are traced, so they can be changed with `replace`, swept under `vmap` and differentiated,
+    without compiling again.
+    """
 
     uavs: int = field(20, "Size of the swarm", low=1, high=100_000)
     planned_rounds: int | None = field(
@@ -76,11 +83,11 @@ class Experiment:
     processor: Processor = field(Processor(), "What computing costs", choices=PROCESSORS)
     airframe: Airframe = Airframe()
     battery: Battery = field(Unlimited(), "What the UAVs run on", choices=BATTERIES)
+    topology: Topology = field(Star(), "Who sends to whom", choices=TOPOLOGIES)
+    timing: Timing = field(Synchronous(), "When a round closes", choices=TIMINGS)
 
     def validate(self) -> None:
-        if not isinstance(self.privacy, NoPrivacy | DpSgd):
-            raise InputError("privacy must be none or dp_sgd, which are all that epsilon covers.")
-        if isinstance(self.channel, AirToGround) and not isinstance(self.election, GroundStation):
+        if self.channel.needs_ground_end and not self.election.on_the_ground:
             raise InputError(
                 "channel air_to_ground is not for links between UAVs: "
                 "set election.name=ground_station."
@@ -108,12 +115,19 @@ class Experiment:
 
     @property
     def private(self) -> bool:
-        return isinstance(self.privacy, DpSgd)
+        """Whether the run claims an epsilon."""
+        return self.privacy.protects
+
+    @property
+    def max_age(self) -> int:
+        """Further rounds in which a late update may count."""
+        return self.timing.max_age(self.deadline)
 
     @property
     def reads(self) -> frozenset[str]:
         """What the rules use of the clients' data: `class_counts`, `loss`, `rates` or `poll`."""
-        return self.selection.reads | self.aggregation.reads
+        reads = self.selection.reads | self.aggregation.reads
+        return reads | {"loss"} if "rms_loss" in reads else reads
 
     def faulty(self, key: jax.Array) -> jax.Array | None:
         """Which UAVs are faulty in the run with that key, `[K]`; or None."""
@@ -127,9 +141,9 @@ class Experiment:
         """The network's initial weights."""
         return self.start.apply(dict(self.classifier(data).init(key, data.dataset.blank_batch())))
 
-    def init_memory(self, model: Variables) -> Memory:
+    def init_memory(self, model: Variables) -> ClientState:
         """One UAV's, before its first round."""
-        return Memory(
+        return ClientState(
             self.training.rule.init(model["params"]), self.compression.init(model["params"])
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from jswarm.core import trees
+from jswarm.core.compiler import known_options
 from jswarm.core.sharding import CLIENTS
 from jswarm.data import Data, Dataset, Partition
 from jswarm.simulation.experiment import Experiment
@@ -82,7 +83,7 @@ def compile_step(
 
 
 def compiler_options() -> dict[str, Any] | None:
-    return _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return known_options(**_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
 
 
 def _sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:

@@ -12,13 +12,17 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.files import stamp
-from jswarm.core.keys import flatten, nest
+from jswarm.core.settings import flatten, nest
 from jswarm.snn import Variables
 
 
 @component
 class Start:
-    """Starts from the model of another run. All else starts afresh."""
+    """Starts from the model of another run. All else starts afresh.
+
+    It takes the weights and running statistics. Under privacy, the run then reports only
+    `gradient_epsilon`.
+    """
 
     path: str | None = field(None, "That run's folder; the weights are new unless set")
     partial: bool = field(False, "Arrays that it lacks, or has in another shape, start new")

@@ -3,40 +3,81 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from jswarm.core.trees import PyTree
 from jswarm.federated import Scores
-from jswarm.simulation.work import Jobs, Memory
+from jswarm.simulation.pending import ClientState, PendingUpdates
 from jswarm.snn import Variables
 from jswarm.swarm import Charge, Flight
 
 
+class History(NamedTuple):
+    """What the swarm's view recalls of earlier rounds.
+
+    Attributes:
+        clock_s: `[]` simulated time so far.
+        velocity_mps: `[K, 3]` the mean over the last round.
+        upload_s: `[K]` on the air, when it last had an update to send.
+        arrived: `[K]` whether that update counted.
+    """
+
+    clock_s: jax.Array
+    velocity_mps: jax.Array
+    upload_s: jax.Array
+    arrived: jax.Array
+
+    @classmethod
+    def empty(cls, uavs: int) -> History:
+        """Before the first round."""
+        return cls(jnp.zeros(()), jnp.zeros((uavs, 3)), jnp.zeros(uavs), jnp.zeros(uavs, bool))
+
+
 class State(NamedTuple):
-    key: jax.Array  # never advanced: each draw folds in its purpose and the round
-    round: jax.Array  # [] rounds finished
-    model: Variables | None  # None under `training.skip`
+    """All that a simulation carries from round to round, and that a checkpoint stores.
+
+    Attributes:
+        key: Never advanced: each draw folds in its purpose and the round.
+        round: `[]` rounds finished.
+        model: None under `training.skip`.
+        in_sync: `[K]` holds the current model.
+        rounds_trained: `[K]` those begun, whatever became of the update.
+        last_energy_j: `[K]` drawn in the last round.
+        memory: With a row for each UAV.
+        backlog: Late updates, if any may count in a later round.
+    """
+
+    key: jax.Array
+    round: jax.Array
+    model: Variables | None
     flight: Flight
     charge: Charge
-    in_sync: jax.Array  # [K] holds the current model
-    rounds_trained: jax.Array  # [K] those begun, whatever became of the update
-    last_energy_j: jax.Array  # [K] drawn in the last round
+    in_sync: jax.Array
+    rounds_trained: jax.Array
+    last_energy_j: jax.Array
     selection: PyTree
     election: PyTree
     aggregation: PyTree
     server: PyTree
-    memory: Memory  # with a row for each UAV
-    backlog: Jobs | None  # late updates, if any may count in a later round
+    memory: ClientState
+    backlog: PendingUpdates | None
+    topology: PyTree
+    history: History
 
 
 class Ledger(NamedTuple):
-    """The energy that each UAV drew in a round, by purpose. All are `[K]`."""
+    """The energy that each UAV drew in a round, by purpose. All are `[K]`.
+
+    Attributes:
+        transit_j: To and from the dock.
+    """
 
     training_j: jax.Array
     upload_j: jax.Array
     aggregation_j: jax.Array
     broadcast_j: jax.Array
     flight_j: jax.Array
-    transit_j: jax.Array  # to and from the dock
+    transit_j: jax.Array
 
     @property
     def total_j(self) -> jax.Array:
@@ -44,13 +85,17 @@ class Ledger(NamedTuple):
 
 
 class Durations(NamedTuple):
-    """The phases of a round, in order. All are scalars."""
+    """The phases of a round, in order. All are scalars.
+
+    Attributes:
+        waiting_s: Only in a round in which nobody has work.
+    """
 
     training_s: jax.Array
     upload_s: jax.Array
     aggregation_s: jax.Array
     broadcast_s: jax.Array
-    waiting_s: jax.Array  # only in a round in which nobody has work
+    waiting_s: jax.Array
 
     @property
     def total_s(self) -> jax.Array:
@@ -58,32 +103,56 @@ class Durations(NamedTuple):
 
 
 class UavRecord(NamedTuple):
-    """What each UAV did in a round. All are `[K]`, but for the position."""
+    """What each UAV did in a round. All are `[K]`, but for the position.
 
-    position_m: jax.Array  # [K, 3] at the round's start
-    available: jax.Array  # at the round's start
+    Attributes:
+        position_m: `[K, 3]` at the round's start.
+        available: At the round's start.
+        trained: Finished training, before any deadline and with energy to spare.
+        aggregated: Its update is in the new model.
+        uplink_bps: To the leader; NaN if it sent nothing.
+        battery: Level at the round's end.
+        charged_j: Put back at the dock.
+        rounds_trained: So far, from which `DpSgd.spent` gives epsilon.
+        metrics: By column of uavs.csv; NaN for training that it did not do.
+    """
+
+    position_m: jax.Array
+    available: jax.Array
     selected: jax.Array
-    trained: jax.Array  # finished training, before any deadline and with energy to spare
-    aggregated: jax.Array  # its update is in the new model
-    uplink_bps: jax.Array  # to the leader; NaN if it sent nothing
-    battery: jax.Array  # level at the round's end
-    charged_j: jax.Array  # put back at the dock
-    rounds_trained: jax.Array  # so far, from which `DpSgd.spent` gives epsilon
-    metrics: dict[str, jax.Array]  # by column of uavs.csv; NaN for training that it did not do
+    trained: jax.Array
+    aggregated: jax.Array
+    uplink_bps: jax.Array
+    battery: jax.Array
+    charged_j: jax.Array
+    rounds_trained: jax.Array
+    metrics: dict[str, jax.Array]
 
 
 class Record(NamedTuple):
-    """One round's increments. Sum them on the host in float64 for running totals."""
+    """One round's increments. Sum them on the host in float64 for running totals.
 
-    round: jax.Array  # from 1
-    leader: jax.Array  # -1 if no UAV led
-    skipped: jax.Array  # the model did not change
-    finite: jax.Array  # False if the weights or the books have diverged
-    spent: jax.Array  # no UAV that holds data will ever be back
-    exhausted: jax.Array  # every UAV that holds data has used up its privacy budget
+    Attributes:
+        round: From 1.
+        leader: -1 if no UAV led.
+        skipped: The model did not change.
+        finite: False if the weights, times or energies have diverged.
+        spent: No UAV that holds data will ever be back.
+        exhausted: Every UAV that holds data has used up its privacy budget.
+        test: NaN in a round that is not scored; None under `training.skip`.
+        validation: The same, if the data has such a split.
+        metrics: Further scalars, by column of rounds.csv.
+    """
+
+    round: jax.Array
+    leader: jax.Array
+    skipped: jax.Array
+    finite: jax.Array
+    spent: jax.Array
+    exhausted: jax.Array
     durations: Durations
     ledger: Ledger
     uavs: UavRecord
-    test: Scores | None  # NaN in a round that is not scored; None under `training.skip`
-    validation: Scores | None  # the same, if the data has such a split
-    metrics: dict[str, jax.Array]  # further scalars, by column of rounds.csv
+    test: Scores | None
+    validation: Scores | None
+    metrics: dict[str, jax.Array]

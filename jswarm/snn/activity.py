@@ -14,10 +14,15 @@ AC_J = 0.1e-12
 
 
 class Firing(NamedTuple):
-    """What a layer of spiking neurons reports."""
+    """What a layer of spiking neurons reports.
 
-    rate: jax.Array  # [B] spikes per neuron and step
-    neuron_rates: jax.Array  # [..., B, C] the same for each neuron
+    Attributes:
+        rate: `[B]` spikes per neuron and step.
+        neuron_rates: `[..., B, C]` the same for each neuron.
+    """
+
+    rate: jax.Array
+    neuron_rates: jax.Array
     steps: int
 
     @property
@@ -26,30 +31,45 @@ class Firing(NamedTuple):
 
 
 class Synapses(NamedTuple):
-    """What a layer of weights reports."""
+    """What a layer of weights reports.
+
+    Attributes:
+        connections: Multiplications in one dense pass over one example.
+        passes: 1 for a still input, else T.
+        input_rate: `[B]`, or None if the input is not spikes.
+    """
 
     weights: int
-    connections: int  # multiplications in one dense pass over one example
-    passes: int  # 1 for a still input, else T
-    input_rate: jax.Array | None  # [B], or None if the input is not spikes
+    connections: int
+    passes: int
+    input_rate: jax.Array | None
 
 
 class Operations(NamedTuple):
-    """The work of one inference."""
+    """The work of one inference.
 
-    macs: jax.Array | float  # multiply-accumulates
-    acs: jax.Array | float  # accumulates: one for each spike that crosses a synapse
+    Attributes:
+        macs: Multiply-accumulates.
+        acs: Accumulates: one for each spike that crosses a synapse.
+    """
+
+    macs: jax.Array | float
+    acs: jax.Array | float
 
     def energy_j(self, mac_j: float = MAC_J, ac_j: float = AC_J) -> jax.Array:
         return jnp.asarray(self.macs * mac_j + self.acs * ac_j)
 
 
 class Activity(NamedTuple):
-    """The reports of a network's layers by name, in the order in which they ran."""
+    """The reports of a network's layers by name, in the order in which they ran.
+
+    Attributes:
+        metrics: `[B]` each, from `Metric` layers.
+    """
 
     firing: dict[str, Firing]
     synapses: dict[str, Synapses]
-    metrics: dict[str, jax.Array]  # [B] each, from `Metric` layers
+    metrics: dict[str, jax.Array]
 
     @classmethod
     def gather(cls, collection: Mapping[str, Any]) -> Activity:
@@ -139,5 +159,8 @@ def example_rates(spikes: jax.Array) -> jax.Array:
 
 
 def firing_rate(spikes: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-    """Spikes per neuron and step in `[T, ..., B, C]`, over the examples that `mask` keeps."""
+    """Spikes per neuron and step in `[T, ..., B, C]`, over the examples that `mask` keeps.
+
+    `mask` is `[B]`. The result is a scalar, from 0 to 1.
+    """
     return example_rates(spikes).mean(where=mask)

@@ -48,7 +48,10 @@ def _report_synapses(layer: nn.Module, x: jax.Array, kernel: jax.Array, spikes: 
 
 
 class Dense(nn.Module):
-    """A fully connected layer. If it `takes_spikes`, its work is counted in accumulates."""
+    """A fully connected layer. If it `takes_spikes`, its work is counted in accumulates.
+
+    It maps `[T, B, C]` to `[T, B, D]` in one product over all steps.
+    """
 
     features: int
     takes_spikes: bool = False
@@ -68,7 +71,10 @@ class Dense(nn.Module):
 
 
 class Conv(nn.Module):
-    """A convolution of odd `size` with no bias, which keeps the image's height and width."""
+    """A convolution of odd `size` with no bias, which keeps the image's height and width.
+
+    It maps `[T, H, W, B, C]` to `[T, H, W, B, D]`, and reports its operations.
+    """
 
     features: int
     takes_spikes: bool = False
@@ -113,7 +119,11 @@ class BatchNorm(nn.Module):
 
 
 class GroupNorm(nn.Module):
-    """Normalises each example alone, over time, space and each group of channels."""
+    """Normalises each example alone, over time, space and each group of channels.
+
+    Wu and He (2018, arXiv:1803.08494). It mixes no examples, so it can stand in for BatchNorm under
+    privacy.
+    """
 
     groups: int = 8  # or the largest divisor of both it and the channels
     epsilon: float = 1e-5
@@ -136,7 +146,11 @@ class GroupNorm(nn.Module):
 
 
 class Dropout(nn.Module):
-    """Drops the same inputs at every time step."""
+    """Drops the same inputs at every time step.
+
+    A new mask at each step would average out over time (Lee et al. 2020, arXiv:1903.06379). It acts
+    only in training.
+    """
 
     rate: float
 
@@ -172,7 +186,10 @@ class Neurons(nn.Module):
 
 
 class Recurrent(nn.Module):
-    """Neurons that also take their own last spikes, through weights across the channels."""
+    """Neurons that also take their own last spikes, through weights across the channels.
+
+    The current at step t is x_t + W s_(t-1). It maps `[T, B, C]` to spikes of that shape.
+    """
 
     neuron: Neuron
     steps: int
@@ -206,7 +223,11 @@ class Recurrent(nn.Module):
 
 
 class Metric(nn.Module):
-    """Takes a value for each example. Their mean on the test split is a column, under its name."""
+    """Takes a value for each example. Their mean on the test split is a column, under its name.
+
+    Call it inside a network's `forward`, as in `snn.Metric(name="sparsity")(values)`, with
+    `values[B]`.
+    """
 
     @nn.compact
     def __call__(self, values: jax.Array) -> None:
@@ -235,5 +256,8 @@ def count_flax_layers(batch_size: int) -> Any:
 
 
 def flatten(x: jax.Array) -> jax.Array:
-    """`[T, ..., B, C]` as `[T, B, features]`, with the features in row, column, channel order."""
+    """`[T, ..., B, C]` as `[T, B, features]`, with the features in row, column, channel order.
+
+    PyTorch flattens channels first, so weights taken from it must be reordered.
+    """
     return jnp.moveaxis(x, -2, 1).reshape(len(x), x.shape[-2], -1)

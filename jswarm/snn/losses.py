@@ -10,6 +10,12 @@ from jswarm.core.fields import field
 
 
 class Loss(Protocol):
+    """What training minimises.
+
+    Write `__call__`. It returns one value for each example, so that padding can be masked and
+    gradients clipped.
+    """
+
     def __call__(self, outputs: jax.Array, labels: jax.Array) -> jax.Array:
         """Maps outputs `[T, B, classes]` and labels `[B]` to losses `[B]`."""
 
@@ -20,7 +26,10 @@ class Loss(Protocol):
 
 @component
 class RateMse(Loss):
-    """The mean squared error between output rates and the one-hot label."""
+    """The mean squared error between output rates and the one-hot label.
+
+    mean_c (mean_t(outputs) - one_hot(label))^2, as in SpikingJelly's examples.
+    """
 
     def __call__(self, outputs: jax.Array, labels: jax.Array) -> jax.Array:
         target = jax.nn.one_hot(labels, outputs.shape[-1], dtype=outputs.dtype)
@@ -29,7 +38,11 @@ class RateMse(Loss):
 
 @component
 class CountMse(Loss):
-    """The mean squared error between spike counts and their targets, divided by T."""
+    """The mean squared error between spike counts and their targets, divided by T.
+
+    The targets are T `true_rate` spikes for the right class, and T `false_rate` for the others, as
+    in snnTorch's `mse_count_loss`.
+    """
 
     true_rate: float = field(0.25, "Target firing rate of the true class", low=0, high=1)
     false_rate: float = field(0.025, "Target firing rate of the other classes", low=0, high=1)
@@ -43,7 +56,10 @@ class CountMse(Loss):
 
 @component
 class CrossEntropy(Loss):
-    """Softmax cross-entropy of the mean output over time."""
+    """Softmax cross-entropy of the mean output over time.
+
+    -log softmax(scale mean_t(outputs))[label].
+    """
 
     scale: float = field(1.0, "Turns outputs into logits; rates need about 10", above=0)
 

@@ -30,6 +30,12 @@ _TAKES_SPIKES = "Whole-number inputs are counts of spikes. Wherever the data can
 
 
 class Network(Protocol):
+    """An architecture, whose settings are its fields.
+
+    Write `forward`. `Classifier` makes a Flax module of it. Build it of `Dense`, `Conv`, `Neurons`
+    and `Recurrent`, which report firing rates and operations.
+    """
+
     divisible: ClassVar[bool] = False
     """True if it neither mixes examples nor draws at random, so a batch may go through in parts."""
 
@@ -88,7 +94,11 @@ class ConvNet(Network):
 
 @component
 class Mlp(Network):
-    """Dense layers with biases, each followed by neurons."""
+    """Dense layers with biases, each followed by neurons.
+
+    A still input is the same current at each of `steps`. A time series has one step for every
+    `frames_per_step` frames.
+    """
 
     hidden: Widths = field((200, 200), "Width of each hidden layer", low=1, high=65536)
     steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
@@ -195,5 +205,8 @@ class Classifier(nn.Module):
 
 
 def predict(outputs: jax.Array) -> jax.Array:
-    """The class with the largest total over time, `[B]`. A tie goes to the lowest."""
+    """The class with the largest total over time, `[B]`. A tie goes to the lowest.
+
+    `outputs` is `[T, B, classes]`.
+    """
     return outputs.sum(0).argmax(-1)

@@ -16,6 +16,12 @@ Parameter = Callable[[str, jax.Array], jax.Array]
 
 
 class Neuron(Protocol):
+    """A model of a neuron, as one elementwise time step.
+
+    Write `step`, and make its spikes with `spike`, so that they have a gradient. `simulate` and
+    `fire` run it over time.
+    """
+
     spiking: ClassVar[bool] = True
     """False for a conventional unit, which passes over a still input once."""
 
@@ -59,6 +65,7 @@ class Plif(Lif):
     """`lif`, whose decay each layer learns (Fang et al. 2021).
 
     The parameter is w, with 1 - decay = sigmoid(w), as in SpikingJelly's `ParametricLIFNode`.
+    arXiv:2007.05785.
     """
 
     decay: float = field(0.5, "Share of the voltage kept each step, at first", above=0, below=1)
@@ -87,7 +94,10 @@ class Leaky(Neuron):
 
 @component
 class Refractory(Lif):
-    """`lif`, held at rest for some steps after each spike."""
+    """`lif`, held at rest for some steps after each spike.
+
+    After a spike, its input counts as zero for `refractory_steps`.
+    """
 
     refractory_steps: float = field(2.0, "Steps for which it ignores its input", low=0, high=10**6)
 
@@ -103,7 +113,10 @@ class Refractory(Lif):
 
 @component
 class Relu(Neuron):
-    """max(I, 0), with no memory. It turns a spiking network into its ANN twin."""
+    """max(I, 0), with no memory. It turns a spiking network into its ANN twin.
+
+    The twin has the same layers, and passes over a still input once.
+    """
 
     spiking: ClassVar[bool] = False
 

@@ -11,13 +11,21 @@ from jswarm.core.fields import field
 
 
 class Surrogate(Protocol):
+    """The slope that stands in for a spike's, which is zero almost everywhere.
+
+    Write `derivative`. See Neftci, Mostafa and Zenke (2019, arXiv:1901.09948).
+    """
+
     def derivative(self, x: jax.Array) -> jax.Array:
         """The slope used for a spike at `x`, the voltage less the threshold."""
 
 
 @component
 class Arctan(Surrogate):
-    """(slope / 2) / (1 + (pi slope x / 2)^2): Eq. 15 of Shang et al."""
+    """(slope / 2) / (1 + (pi slope x / 2)^2): Eq. 15 of Shang et al.
+
+    It is SpikingJelly's `ATan`, after Fang et al. (2021, arXiv:2007.05785).
+    """
 
     slope: float = field(3.0, "Sharpness, eta in the paper", above=0)
 
@@ -27,7 +35,10 @@ class Arctan(Surrogate):
 
 @component
 class FastSigmoid(Surrogate):
-    """1 / (1 + slope |x|)^2, as Pereira et al. use."""
+    """1 / (1 + slope |x|)^2, as Pereira et al. use.
+
+    It is SuperSpike's (Zenke and Ganguli 2018, arXiv:1705.11146), and snnTorch's `fast_sigmoid`.
+    """
 
     slope: float = field(25.0, "Sharpness", above=0)
 

@@ -25,7 +25,10 @@ class Trace(NamedTuple):
 def lif_rate_hz(
     current: jax.Array | float, tau_s: float = 0.01, refractory_s: float = 0.002
 ) -> jax.Array:
-    """1 / (refractory + tau ln(I / (I - 1))), for a constant current in units of the threshold."""
+    """1 / (refractory + tau ln(I / (I - 1))), for a constant current in units of the threshold.
+
+    It is the rate of a LIF neuron in continuous time, and zero unless I is above 1.
+    """
     above = jnp.asarray(current) > 1
     period_s = refractory_s - tau_s * jnp.log1p(-1 / jnp.where(above, current, 2))
     return jnp.where(above, 1 / period_s, 0)
@@ -41,7 +44,11 @@ def weight_noise_trace(
     step_s: float = 1e-4,
     hold_s: float = 1e-3,
 ) -> Trace:
-    """A neuron of threshold 1 with an input of 1, whose weight is redrawn every `hold_s`."""
+    """A neuron of threshold 1 with an input of 1, whose weight is redrawn every `hold_s`.
+
+    It gives the voltage, the spikes and the weight at each step, as in Fig. 1 of Pereira et al.
+    (2026).
+    """
     steps, held = round(duration_s / step_s), max(round(hold_s / step_s), 1)
     noise = jax.random.normal(key, (-(-steps // held),)).repeat(held)[:steps]
     neuron = Refractory(math.exp(-step_s / tau_s), refractory_steps=round(refractory_s / step_s))

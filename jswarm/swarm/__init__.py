@@ -1,20 +1,10 @@
 """The physics of the swarm: flight, radio links, power, batteries and the choice of a leader."""
 
-from jswarm.swarm.airframe import Airframe
-from jswarm.swarm.battery import Battery, Charge, Finite, Unlimited
-from jswarm.swarm.channel import (
-    AirToGround,
-    Channel,
-    FreeSpace,
-    LogDistance,
-    free_space_loss_db,
-    line_of_sight,
-    path_loss_db,
-)
 from jswarm.swarm.election import (
     Ballot,
     Bayes,
     Election,
+    Electorate,
     FixedLeader,
     GroundStation,
     Minimax,
@@ -23,12 +13,16 @@ from jswarm.swarm.election import (
     log_likelihood,
     log_posterior,
 )
-from jswarm.swarm.fading import Fades, Fading, NoFading, Rician
-from jswarm.swarm.flight_log import FlightLog
-from jswarm.swarm.links import Links, Paths
-from jswarm.swarm.mobility import Flight, Hover, Mobility, RandomHeading, distance_m
-from jswarm.swarm.processor import Example, PerOperation, Processor
-from jswarm.swarm.radio import (
+from jswarm.swarm.energy.airframe import Airframe
+from jswarm.swarm.energy.battery import Battery, Charge, Finite, Unlimited
+from jswarm.swarm.energy.processor import Example, PerOperation, Processor
+from jswarm.swarm.energy.timeline import Phase, Timeline
+from jswarm.swarm.medium import Medium, Uploads
+from jswarm.swarm.mobility.base import Flight, Hover, Mobility, RandomHeading, distance_m
+from jswarm.swarm.mobility.flight_log import FlightLog
+from jswarm.swarm.mobility.three_dimensional import GaussMarkov, Group, RandomWaypoint
+from jswarm.swarm.nodes import Nodes, Role
+from jswarm.swarm.radio.bandwidth import (
     Dedicated,
     Radio,
     SharedEqually,
@@ -36,8 +30,19 @@ from jswarm.swarm.radio import (
     shannon_rate_bps,
     watts,
 )
-from jswarm.swarm.spatial import GaussMarkov, Group, RandomWaypoint
-from jswarm.swarm.timeline import Deadline, Phase, Timeline
+from jswarm.swarm.radio.channel import (
+    AirToGround,
+    Channel,
+    FreeSpace,
+    LogDistance,
+    free_space_loss_db,
+    line_of_sight,
+    path_loss_db,
+)
+from jswarm.swarm.radio.fading import Fades, Fading, NoFading, Rician
+from jswarm.swarm.radio.links import Links, Paths
+from jswarm.swarm.timing import Deadline, Synchronous, Timing
+from jswarm.swarm.view import SwarmView
 
 __all__ = [
     "AirToGround",
@@ -50,6 +55,7 @@ __all__ = [
     "Deadline",
     "Dedicated",
     "Election",
+    "Electorate",
     "Example",
     "Fades",
     "Fading",
@@ -64,9 +70,11 @@ __all__ = [
     "Hover",
     "Links",
     "LogDistance",
+    "Medium",
     "Minimax",
     "Mobility",
     "NoFading",
+    "Nodes",
     "Paths",
     "PerOperation",
     "Phase",
@@ -76,11 +84,16 @@ __all__ = [
     "RandomLeader",
     "RandomWaypoint",
     "Rician",
+    "Role",
     "SharedEqually",
     "SharedToFinish",
     "Station",
+    "SwarmView",
+    "Synchronous",
     "Timeline",
+    "Timing",
     "Unlimited",
+    "Uploads",
     "distance_m",
     "free_space_loss_db",
     "line_of_sight",

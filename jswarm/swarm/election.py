@@ -1,6 +1,6 @@
 """Who aggregates and broadcasts the model."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,26 +9,72 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
+from jswarm.core.shapes import check_shape
 from jswarm.core.trees import PyTree
-from jswarm.swarm.links import Links
+from jswarm.swarm.nodes import Nodes
+from jswarm.swarm.radio.links import Links
+from jswarm.swarm.view import SwarmView
 
 
 class Ballot(NamedTuple):
-    """What an election may look at. All but `links` are `[K]`."""
+    """What an election may look at. All but `links` are `[K]`.
+
+    Attributes:
+        present: Can be heard, and can lead.
+        senders: Have a model to upload.
+        energy_j: Drawn in the last round.
+        swarm: The round's `SwarmView`.
+    """
 
     links: Links
-    present: jax.Array  # can be heard, and can lead
-    senders: jax.Array  # have a model to upload
-    energy_j: jax.Array  # drawn in the last round
+    present: jax.Array
+    senders: jax.Array
+    energy_j: jax.Array
+    swarm: Any = None
 
 
 class Election(Stateful, Protocol):
+    """Chooses the leader, which aggregates and broadcasts.
+
+    Write `elect`. It gets a `Ballot`, with the links and the swarm's view. It is also asked before
+    the selection, with the same key and state, whom it would choose; that answer changes no state.
+    """
+
+    on_the_ground: ClassVar[bool] = False
+    """True if every leader that it names is."""
+
+    def add_stations(self, nodes: Nodes, links: Links) -> tuple[Nodes, Links]:
+        """The UAVs' nodes and links, with any nodes that it brings along."""
+        return nodes, links
+
     def init(self, uavs: int) -> PyTree:
         """What the rule remembers between rounds."""
         return None
 
     def elect(self, key: jax.Array, state: PyTree, ballot: Ballot) -> tuple[jax.Array, PyTree]:
         """The leader's index, and the next state. If that UAV is not present, nobody leads."""
+
+
+class Electorate(NamedTuple):
+    """A round's election, ready for a topology to hold among any of the UAVs.
+
+    Attributes:
+        key: For this round.
+        state: The election's, from the last round.
+    """
+
+    election: Election
+    key: jax.Array
+    state: PyTree
+    swarm: SwarmView
+
+    def elect(self, present: jax.Array, senders: jax.Array) -> tuple[jax.Array, PyTree]:
+        """The leader's node, among `present[K]` and any station; and the election's next state."""
+        links = self.swarm.links.among_first(len(present))
+        ballot = Ballot(links, present, senders, self.swarm.last_energy_j, self.swarm)
+        leader, state = self.election.elect(self.key, self.state, ballot)
+        check_shape(self.election, "the leader's index", leader, ())
+        return jnp.asarray(leader), state
 
 
 def best(scores: jax.Array, mask: jax.Array) -> jax.Array:
@@ -40,7 +86,10 @@ def best(scores: jax.Array, mask: jax.Array) -> jax.Array:
 def log_likelihood(
     rate_mbps: jax.Array, energy_kj: jax.Array, rate_weight: float = 1.0, energy_weight: float = 1.0
 ) -> jax.Array:
-    """The logarithm of Eq. 16 of Shang et al."""
+    """The logarithm of Eq. 16 of Shang et al.
+
+    It is log sigmoid(rate_weight rate_mbps - energy_weight energy_kj).
+    """
     return jax.nn.log_sigmoid(rate_weight * rate_mbps - energy_weight * energy_kj)
 
 
@@ -59,7 +108,11 @@ def _others(mask: jax.Array, uav: jax.Array) -> jax.Array:
 
 @component
 class Bayes(Election):
-    """The UAV with the highest posterior, from its mean link rate and its last round's energy."""
+    """The UAV with the highest posterior, from its mean link rate and its last round's energy.
+
+    The likelihood is sigmoid(rate_weight Mbit/s - energy_weight kJ), and the prior is the last
+    posterior to the power `memory`: Eq. 16-17 of Shang et al. (2024).
+    """
 
     memory: float = field(1.0, "1 keeps the posterior as the next prior; 0 forgets", low=0, high=1)
     rate_weight: float = field(1.0, "Weight of the mean rate, per Mbit/s", low=0, high=10**6)
@@ -88,7 +141,11 @@ class Bayes(Election):
 
 @component
 class Minimax(Election):
-    """The UAV whose slowest link, up or down, is fastest."""
+    """The UAV whose slowest link, up or down, is fastest.
+
+    A round waits for its slowest link, so on dedicated bands this shortens it. It looks at all K^2
+    links, and stores none.
+    """
 
     def elect(self, key: jax.Array, state: None, ballot: Ballot) -> tuple[jax.Array, None]:
         links = ballot.links
@@ -103,7 +160,10 @@ class Minimax(Election):
 
 @component
 class RandomLeader(Election):
-    """A leader drawn uniformly each round."""
+    """A leader drawn uniformly each round.
+
+    It is the baseline without an election of Shang et al. (2024).
+    """
 
     def elect(self, key: jax.Array, state: None, ballot: Ballot) -> tuple[jax.Array, None]:
         return best(jax.random.uniform(key, ballot.present.shape), ballot.present), None
@@ -111,7 +171,10 @@ class RandomLeader(Election):
 
 @component
 class FixedLeader(Election):
-    """Always the same UAV. While it is away, the lowest-numbered one present stands in."""
+    """Always the same UAV. While it is away, the lowest-numbered one present stands in.
+
+    Unlike a station, it flies, trains and draws on its battery.
+    """
 
     uav: int = field(0, "Its index, from 0", low=0)
 
@@ -125,7 +188,11 @@ class FixedLeader(Election):
 
 @component
 class Station(Election):
-    """No election: a station outside the swarm always leads, and never runs out of energy."""
+    """No election: a station outside the swarm always leads, and never runs out of energy.
+
+    It joins the UAVs as a last node, with the role `STATION`. It holds no data, and its energy is
+    not in the ledger.
+    """
 
     x_m: float = field(0.0, "East of the area's centre", low=-(10**7), high=10**7)
     y_m: float = field(0.0, "North of the area's centre", low=-(10**7), high=10**7)
@@ -142,12 +209,13 @@ class Station(Election):
     def elect(self, key: jax.Array, state: None, ballot: Ballot) -> tuple[jax.Array, None]:
         return jnp.asarray(len(ballot.present)), None
 
-    def join(self, links: Links) -> Links:
-        """The links of K UAVs, with the station added as node K."""
-        position = jnp.array([self.x_m, self.y_m, self.altitude_m])
+    def add_stations(self, nodes: Nodes, links: Links) -> tuple[Nodes, Links]:
+        nodes = nodes.with_station(
+            jnp.array([self.x_m, self.y_m, self.altitude_m]), self.frequency_hz
+        )
         own_hz = links.bandwidth_hz.mean() if self.bandwidth_hz is None else self.bandwidth_hz
-        return links._replace(
-            position_m=jnp.vstack([links.position_m, position]),
+        return nodes, links._replace(
+            position_m=nodes.position_m,
             power_dbm=jnp.append(links.power_dbm, self.power_dbm),
             bandwidth_hz=jnp.append(links.bandwidth_hz, own_hz),
         )
@@ -155,9 +223,14 @@ class Station(Election):
 
 @component
 class GroundStation(Station):
-    """A station on the ground, for the channel `air_to_ground`."""
+    """A station on the ground, for the channel `air_to_ground`.
+
+    It is a `Station` whose antenna is at most 50 m high.
+    """
 
     altitude_m: float = field(0.0, "Height of its antenna", low=0, high=50)
+
+    on_the_ground: ClassVar[bool] = True
 
 
 ELECTIONS = {

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import Settings
-from jswarm.runs import schema
-from jswarm.runs.compilation import in_32_bits
-from jswarm.runs.config import Plan
-from jswarm.runs.identity import Identity
-from jswarm.simulation.memory import Device
-from jswarm.sweeps import ledger
+from jswarm.core.settings import Settings
+from jswarm.runs.config import schema
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.execution.compilation import in_32_bits
+from jswarm.runs.storage.identity import Identity
+from jswarm.simulation.sizing import Device
+from jswarm.sweeps import manifest
 from jswarm.sweeps.options import Options
-from jswarm.sweeps.points import Examiner, Point, Shelf
+from jswarm.sweeps.points import DatasetCache, Point, PointValidator
 from jswarm.sweeps.worker import run_points
 
 
@@ -39,18 +39,18 @@ class Assignment:
         logger = logging.getLogger("jswarm")
         logger.setLevel(logging.INFO)
         logger.addHandler(logging.StreamHandler())
-        examiner, points = Examiner(Shelf(), Device.default()), []
+        validator, points = PointValidator(DatasetCache(), Device.default()), []
         for name, values, settings, peers, identity in self.points:
-            if ledger.standing(self.folder, name, settings["rounds"]).state in ledger.ENDED:
+            if manifest.standing(self.folder, name, settings["rounds"]).state in manifest.ENDED:
                 continue
             try:
-                point = examiner.examine(values, Plan.resolve(settings))
+                point = validator.validate(values, Plan.resolve(settings))
                 if changed := point.identity.differences(identity.facts):
                     raise InputError(f"After the launch, {changed[0]} changed.")
                 points.append(point._replace(name=name, peers=peers))
             except Exception as error:
-                ledger.record_failure(self.folder, name, values, settings, error)
-        run_points(points, self.folder, examiner.shelf, self.options)
+                manifest.record_failure(self.folder, name, values, settings, error)
+        run_points(points, self.folder, validator.datasets, self.options)
 
     def checkpoint(self) -> Any:
         """What submitit runs after a preemption or a time limit: the same again."""

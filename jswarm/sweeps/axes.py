@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import Settings, flatten
+from jswarm.core.settings import Settings, flatten
 from jswarm.core.streams import host_stream
-from jswarm.runs.presets import MAX_POINTS
+from jswarm.runs.config.presets import MAX_POINTS
 
 Axes = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 """Keys with the values that each takes, to be crossed; or the points themselves."""

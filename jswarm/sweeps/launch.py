@@ -10,17 +10,18 @@ import jax
 import pandas as pd
 
 from jswarm.core.errors import InputError
-from jswarm.report.reading import read_json
-from jswarm.runs import hosts, presets
-from jswarm.runs.compilation import in_32_bits
-from jswarm.runs.config import Config, Plan
-from jswarm.simulation.memory import Device
-from jswarm.sweeps import ledger, local, worker
+from jswarm.core.run_format import read_json
+from jswarm.runs import hosts
+from jswarm.runs.config import presets
+from jswarm.runs.config.plan import Config, Plan
+from jswarm.runs.execution.compilation import in_32_bits
+from jswarm.simulation.sizing import Device
+from jswarm.sweeps import local, manifest, worker
 from jswarm.sweeps import slurm as cluster
 from jswarm.sweeps.assignment import check_portable
 from jswarm.sweeps.axes import Axes, grid
 from jswarm.sweeps.options import Options
-from jswarm.sweeps.points import Examiner, Point, Shelf, resolve
+from jswarm.sweeps.points import DatasetCache, Point, PointValidator, resolve
 
 _log = logging.getLogger(__name__)
 
@@ -57,13 +58,13 @@ def sweep(
         slurm: Options of `sbatch`. If given, jobs are submitted, and not waited for.
         **options: `batch`, `devices`, `shard`, `workers`, `jobs` and `on_round`, as the flags.
     """
-    how, shelf = Options(**options), Shelf()
+    how, datasets = Options(**options), DatasetCache()
     sbatch = _check_destination(how, slurm)
     elsewhere = bool(sbatch or how.workers)
     folder = Path(workdir or Path("runs") / f"{presets.label(config)}-sweep").expanduser()
     resolved = _resolve(config, over, overrides or {})
-    examiner = Examiner(shelf, _UNSEEN if elsewhere else Device.default())
-    points = examiner.examine_all(resolved, folder)
+    validator = PointValidator(datasets, _UNSEEN if elsewhere else Device.default())
+    points = validator.validate_all(resolved, folder)
     if elsewhere:
         check_portable(points)
     hosts.require_same(
@@ -85,7 +86,7 @@ def sweep(
         elif how.workers:
             local.run_workers(todo, folder, how)
         else:
-            worker.run_points(todo, folder, shelf, how)
+            worker.run_points(todo, folder, datasets, how)
     widths = {point.name: width for batch, _, width in batches for point in batch}
     table = hosts.from_writer(lambda: _table(points, folder, widths))
     return Sweep(folder, table, max(point.fit.data_bytes for point in points))
@@ -117,15 +118,15 @@ def _unfinished(points: list[Point], folder: Path) -> set[str]:
     """The points that are not done. A folder that can't take them is refused."""
     if (folder / "config.json").exists():
         raise InputError(f"{folder} holds one run, and not a sweep. Choose another --workdir.")
-    ledger.read(folder)
+    manifest.read(folder)
     names = set()
     for point in points:
-        path = ledger.point_folder(folder, point.name)
-        standing = ledger.standing(folder, point.name, point.plan.setup.rounds)
+        path = manifest.point_folder(folder, point.name)
+        standing = manifest.standing(folder, point.name, point.plan.setup.rounds)
         if standing.rounds_done:
             horizon = read_json(path / "config.json", ["planned_rounds"])["planned_rounds"]
             point.plan.resumed(standing.rounds_done, horizon, path)
-        if standing.state not in ledger.ENDED:
+        if standing.state not in manifest.ENDED:
             names.add(point.name)
     return names
 
@@ -138,8 +139,8 @@ def _edited_since(points: list[Point], folder: Path) -> list[str]:
         return json.dumps(chosen, sort_keys=True)
 
     new = {settings(p.identity.facts): p for p in points}
-    new = {k: p for k, p in new.items() if not ledger.point_folder(folder, p.name).exists()}
-    stored = ledger.provenances(folder, ledger.read(folder)).values() if new else []
+    new = {k: p for k, p in new.items() if not manifest.point_folder(folder, p.name).exists()}
+    stored = manifest.provenances(folder, manifest.read(folder)).values() if new else []
     latest = {settings(run.identity): run for run in sorted(stored, key=lambda run: run.started)}
     return sorted(
         {
@@ -152,15 +153,15 @@ def _edited_since(points: list[Point], folder: Path) -> list[str]:
 
 
 def _note(points: list[Point], folder: Path) -> None:
-    with ledger.editing(folder) as entries:
+    with manifest.editing(folder) as entries:
         # An earlier command's points that never began were given up, unless Slurm has them.
         for name in [name for name, entry in entries.items() if "job" not in entry]:
-            if not ledger.point_folder(folder, name).exists():
+            if not manifest.point_folder(folder, name).exists():
                 del entries[name]
         entries |= _entries(points, entries)
 
 
-def _entries(points: list[Point], earlier: ledger.Entries) -> ledger.Entries:
+def _entries(points: list[Point], earlier: manifest.Entries) -> manifest.Entries:
     return {
         p.name: earlier.get(p.name, {}) | {"values": p.values, "rounds": p.plan.setup.rounds}
         for p in points
@@ -168,7 +169,7 @@ def _entries(points: list[Point], earlier: ledger.Entries) -> ledger.Entries:
 
 
 def _table(points: list[Point], folder: Path, widths: dict[str, int]) -> pd.DataFrame:
-    return ledger.tabulate(folder, _entries(points, ledger.read(folder))).assign(
+    return manifest.tabulate(folder, _entries(points, manifest.read(folder))).assign(
         program=[point.program for point in points],
         bytes=[point.fit.run_bytes for point in points],
         batch=pd.array([widths.get(point.name) for point in points], "Int64"),

@@ -5,7 +5,7 @@ from typing import Any
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
-from jswarm.runs import callbacks
+from jswarm.runs.execution import callbacks
 from jswarm.sweeps.sizing import MAX_AT_ONCE
 
 

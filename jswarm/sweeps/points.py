@@ -11,15 +11,15 @@ import jax
 import numpy as np
 
 from jswarm.core.errors import InputError
-from jswarm.core.keys import Settings, flatten
+from jswarm.core.settings import Settings, flatten
 from jswarm.data import Data, Dataset, Partition
-from jswarm.privacy import DpSgd
 from jswarm.report.wording import describe
-from jswarm.runs import hosts, schema
-from jswarm.runs.config import Plan
-from jswarm.runs.identity import Identity, identify, locate
-from jswarm.simulation.memory import Device, Fit, fit
-from jswarm.sweeps.ledger import point_folder
+from jswarm.runs import hosts
+from jswarm.runs.config import schema
+from jswarm.runs.config.plan import Plan
+from jswarm.runs.storage.identity import Identity, identify, locate
+from jswarm.simulation.sizing import Device, Fit, fit
+from jswarm.sweeps.manifest import point_folder
 
 
 class Point(NamedTuple):
@@ -34,7 +34,7 @@ class Point(NamedTuple):
     identity: Identity
 
 
-class Shelf:
+class DatasetCache:
     """Loads data sets, and keeps the last."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ def source_key(plan: Plan) -> str:
 def resolve(
     base: Plan, overrides: Mapping[str, Any], sweep: list[Settings]
 ) -> list[tuple[Settings, Plan]]:
-    """Each point's values and plan. A `paired` private point brings its twin.
+    """Each point's values and plan. A `paired` private point brings its non-private one.
 
     A key that only some of the points have, such as one component's, is left out of the others.
     """
@@ -107,17 +107,17 @@ def _without_unknown_keys(base: Plan, settings: Settings, unknown: dict[str, Inp
                 del settings[key]
 
 
-class Examiner:
+class PointValidator:
     """Checks points against their data and a device. What they share is checked once."""
 
-    def __init__(self, shelf: Shelf, device: Device) -> None:
-        self.shelf, self.device = shelf, device
+    def __init__(self, datasets: DatasetCache, device: Device) -> None:
+        self.datasets, self.device = datasets, device
         self._dealt: dict[Any, Partition] = {}
         self._programs: dict[Any, tuple[int, Fit]] = {}
 
-    def examine(self, values: Settings, plan: Plan) -> Point:
+    def validate(self, values: Settings, plan: Plan) -> Point:
         """The point, not yet named."""
-        dataset, fingerprint = self.shelf.load(plan)
+        dataset, fingerprint = self.datasets.load(plan)
         plan = plan.fitted_to(dataset)
         experiment = plan.with_horizon(plan.setup.rounds).experiment
         # One seed stands for all, since a seed changes no shape.
@@ -125,9 +125,8 @@ class Examiner:
         if dealing not in self._dealt:
             self._dealt = {dealing: plan.deal(dataset)}
         partition, training = self._dealt[dealing], experiment.training
-        if isinstance(experiment.privacy, DpSgd):
-            schedule = training.batch_size, training.epochs, experiment.planned_rounds or 0
-            experiment.privacy.local_steps(np.asarray(partition.size), *schedule)
+        length = training.batch_size, training.epochs, experiment.planned_rounds or 0
+        experiment.privacy.check_length(np.asarray(partition.size), *length)
         shape = signature((experiment, dataset))
         if shape not in self._programs:
             fitted = fit(experiment, Data(dataset, partition), self.device)
@@ -135,12 +134,12 @@ class Examiner:
         program, fitted = self._programs[shape]
         return Point("", values, plan, program, 1, fitted, identify(plan, dataset, fingerprint))
 
-    def examine_all(self, resolved: list[tuple[Settings, Plan]], folder: Path) -> list[Point]:
+    def validate_all(self, resolved: list[tuple[Settings, Plan]], folder: Path) -> list[Point]:
         """Each distinct point of a sweep in that folder, with those that share data together."""
         examined = []
         for values, plan in sorted(resolved, key=lambda pair: source_key(pair[1])):
             with _naming(values):
-                examined.append(self.examine(values, plan))
+                examined.append(self.validate(values, plan))
         # `rounds` is no part of a run's identity, but each length that is swept is its own run.
         lengths = any("rounds" in point.values for point in examined)
         names = hosts.from_writer(

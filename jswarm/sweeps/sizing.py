@@ -1,7 +1,7 @@
 """How many points go through a device at once."""
 
-from jswarm.runs.devices import count_cores
-from jswarm.simulation.memory import Device
+from jswarm.runs.execution.devices import count_cores
+from jswarm.simulation.sizing import Device
 from jswarm.sweeps.points import Point
 
 MAX_AT_ONCE = 200

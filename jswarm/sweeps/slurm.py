@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jswarm.core.errors import InputError
-from jswarm.sweeps import ledger
+from jswarm.sweeps import manifest
 from jswarm.sweeps.assignment import Assignment
 from jswarm.sweeps.options import Options
 from jswarm.sweeps.points import Point
@@ -45,7 +45,7 @@ def submit(points: list[Point], folder: Path, options: Options, sbatch: dict[str
     """Submits the points that no queued or running job has, and does not wait."""
     import submitit
 
-    with ledger.editing(folder) as entries:
+    with manifest.editing(folder) as entries:
         alive = _jobs_alive()
         free = [point for point in points if entries[point.name].get("job") not in alive]
         if len(free) < len(points):

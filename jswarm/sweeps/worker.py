@@ -15,18 +15,19 @@ from jax.sharding import Mesh
 
 from jswarm.core.errors import WriteError
 from jswarm.data import Data
-from jswarm.runs import allocator, callbacks, hosts
-from jswarm.runs.batch import Layout, drive
-from jswarm.runs.compilation import in_32_bits, use_persistent_cache
-from jswarm.runs.devices import for_sweep
-from jswarm.runs.folder import RunFolder
-from jswarm.runs.locks import BusyError
-from jswarm.runs.run import Run
-from jswarm.simulation.memory import Device
+from jswarm.runs import hosts
+from jswarm.runs.execution import callbacks
+from jswarm.runs.execution.batch import Layout, drive
+from jswarm.runs.execution.compilation import in_32_bits, persistent_cache
+from jswarm.runs.execution.devices import for_sweep
+from jswarm.runs.execution.run import Run
+from jswarm.runs.storage.folder import RunFolder
+from jswarm.runs.storage.locks import BusyError
 from jswarm.simulation.parallel import device_mesh
-from jswarm.sweeps import ledger
+from jswarm.simulation.sizing import Device
+from jswarm.sweeps import manifest
 from jswarm.sweeps.options import Options
-from jswarm.sweeps.points import Point, Shelf, signature, source_key
+from jswarm.sweeps.points import DatasetCache, Point, signature, source_key
 from jswarm.sweeps.sizing import batch_width, thread_count
 
 _log = logging.getLogger(__name__)
@@ -34,12 +35,12 @@ _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 5.0
 
 
-def run_points(points: list[Point], folder: Path, shelf: Shelf, options: Options) -> None:
+@persistent_cache()
+def run_points(points: list[Point], folder: Path, datasets: DatasetCache, options: Options) -> None:
     """Takes each point to its end, unless it fails or another process has it."""
-    use_persistent_cache()
     progress = _Progress(points)
     for alike in _grouped(points, lambda point: source_key(point.plan)):
-        _Worker(folder, shelf, options, progress).run(alike)
+        _Worker(folder, datasets, options, progress).run(alike)
 
 
 def arrange(points: list[Point], options: Options) -> list[tuple[list[Point], Mesh, int]]:
@@ -60,19 +61,26 @@ class _StoppedError(BaseException):
 class _Worker:
     """Runs points that share a data set."""
 
-    def __init__(self, folder: Path, shelf: Shelf, options: Options, progress: _Progress) -> None:
-        self.folder, self.shelf, self.options, self.progress = folder, shelf, options, progress
+    def __init__(
+        self, folder: Path, datasets: DatasetCache, options: Options, progress: _Progress
+    ) -> None:
+        self.folder, self.datasets, self.options, self.progress = (
+            folder,
+            datasets,
+            options,
+            progress,
+        )
         self.stop = threading.Event()
 
     def run(self, points: list[Point]) -> None:
-        dataset, _ = self.shelf.load(points[0].plan)
+        dataset, _ = self.datasets.load(points[0].plan)
         self.place = functools.lru_cache(1)(functools.partial(hosts.place, dataset))
         batches = arrange(points, self.options)
         widths = [(batch[0], width) for batch, _, width in batches]
         threads = thread_count(widths, Device.default(), batches[0][1].size)
         self.place(batches[0][1])
         # Even one batch at a time runs apart from the main thread, which is then free for signals.
-        with allocator.trimming(), concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        with concurrent.futures.ThreadPoolExecutor(threads) as pool:
             try:
                 futures = [pool.submit(self._attempt, *batch) for batch in batches]
                 for future in concurrent.futures.as_completed(futures):
@@ -96,7 +104,7 @@ class _Worker:
                 return
             name, values, plan, *_ = points[0]
             if hosts.is_writer():
-                ledger.record_failure(self.folder, name, values, plan.settings(), error)
+                manifest.record_failure(self.folder, name, values, plan.settings(), error)
         self.progress.add(ended=points)
 
     def _run(self, points: list[Point], layout: Layout) -> None:
@@ -104,7 +112,7 @@ class _Worker:
         on_round = callbacks.resolve(self.options.on_round)
         with contextlib.ExitStack() as locks:
             for point in points:
-                plan, path = point.plan, ledger.point_folder(self.folder, point.name)
+                plan, path = point.plan, manifest.point_folder(self.folder, point.name)
                 opening = RunFolder.open(path, plan.settings(), point.identity)
                 with contextlib.suppress(BusyError):
                     folder = locks.enter_context(opening)

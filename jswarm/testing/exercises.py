@@ -4,6 +4,7 @@ Each takes a mask of who takes part, and fills the other rows with values that f
 returns what must not depend on those.
 """
 
+import collections
 from collections.abc import Callable
 from typing import Any
 
@@ -35,10 +36,30 @@ def _params() -> dict[str, Any]:
 
 def _reports(mask: jax.Array, seed: int) -> federated.Report:
     now, before = (
-        federated.Rates(x, {"layer1": x}, scale * rows(mask, seed, CLASSES))
+        federated.FiringRates(x, {"layer1": x}, scale * rows(mask, seed, CLASSES))
         for scale, x in ((1, rows(mask, seed)), (0.5, rows(mask, seed) / 2))
     )
-    return federated.Report(rows(mask, seed), now, before)
+    return federated.Report(rows(mask, seed), now, before, rows(mask, seed))
+
+
+def _view(mask: jax.Array, seed: int) -> swarm.SwarmView:
+    position_m, each = 900 * rows(mask, seed, 3), rows(mask, seed)
+    return swarm.SwarmView(
+        round=jnp.int32(3),
+        clock_s=jnp.float32(60),
+        nodes=swarm.Nodes.of_uavs(position_m, 2e9),
+        links=swarm.Links.between(_key(), swarm.LogDistance(), swarm.Dedicated(), position_m),
+        present=mask,
+        velocity_mps=rows(mask, seed, 3),
+        battery=each,
+        flight_w=100 * each,
+        size=(50 * each).astype(int),
+        training_s=each,
+        model_bits=1e6,
+        last_energy_j=5e3 * each,
+        last_upload_s=each,
+        last_arrived=mask,
+    )
 
 
 def _carried(component: Any, before: Any, after: Any, uavs: int) -> None:
@@ -57,7 +78,9 @@ def _pair(result: Any, what: str) -> tuple[Any, Any]:
 
 def selection(rule: federated.Selection, mask: jax.Array, seed: int) -> jax.Array:
     uavs, counts = len(mask), (rows(mask, seed, CLASSES) * 3).astype(int).at[:, 0].add(1)
-    roster = federated.Roster(mask, counts, rows(mask, seed), 100 * rows(mask, seed), counts.sum(1))
+    view = _view(mask, seed)._replace(size=counts.sum(1))
+    roster = federated.Roster(mask, counts, view.battery, view.flight_w, view.size)
+    roster = roster._replace(swarm=view, uplink_bps=1e7 * rows(mask, seed))
     if "poll" in rule.reads:
         polled = rule.poll(_key(), rule.init(uavs), roster)
         expect_type(polled, federated.Cohort, "What `poll` returns")
@@ -80,10 +103,8 @@ def selection(rule: federated.Selection, mask: jax.Array, seed: int) -> jax.Arra
 
 
 def election(rule: swarm.Election, mask: jax.Array, seed: int) -> jax.Array:
-    links = swarm.Links.between(
-        _key(), swarm.LogDistance(), swarm.Dedicated(), 900 * rows(mask, seed, 3)
-    )
-    ballot, uavs = swarm.Ballot(links, mask, mask, 5e3 * rows(mask, seed)), len(mask)
+    view, uavs = _view(mask, seed), len(mask)
+    ballot = swarm.Ballot(view.links, mask, mask, view.last_energy_j, view)
     leader, state = _pair(
         rule.elect(_key(), rule.init(uavs), ballot), "`elect` must return an index"
     )
@@ -100,10 +121,18 @@ def aggregation(rule: federated.Aggregation, mask: jax.Array, seed: int) -> Any:
     updates = federated.Updates(
         models, _reports(mask, seed), size, mask, size % 3, rows(mask, seed)
     )
-    merged = rule.aggregate(_key(), rule.init(model), model, updates)
+    updates = updates._replace(
+        client=jnp.arange(len(mask)),
+        changes=jax.tree.map(jnp.subtract, models, model),
+        version=3 - updates.age,
+        rate_bps=1e7 * rows(mask, seed),
+        notes=collections.defaultdict(lambda: rows(mask, seed)),  # Whichever it asks for.
+    )
+    state = rule.init_for_clients(model, (rows(mask, 0) * 50).astype(int))
+    merged = rule.aggregate(_key(), state, model, updates)
     expect_type(merged, federated.Merged, "What `aggregate` returns")
     expect_like(merged.model, model, "The model")
-    _carried(rule, rule.init(model), merged.state, len(mask))
+    _carried(rule, state, merged.state, len(mask))
     return trees.select(mask.any(), merged.model, model)
 
 

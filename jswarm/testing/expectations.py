@@ -10,7 +10,10 @@ from jswarm.core import trees
 
 
 class ContractError(AssertionError):
-    """A component breaks its contract. The message says how, and what to do."""
+    """A component breaks its contract. The message says how, and what to do.
+
+    `check` raises it. Its cause is the component's own error, if there was one.
+    """
 
 
 def expect(condition: Any, fault: str) -> None:

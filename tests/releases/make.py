@@ -12,7 +12,7 @@ from pathlib import Path
 
 import jswarm
 from jswarm.data import FashionMnistSample
-from jswarm.runs import batch
+from jswarm.runs.execution import batch
 
 SMALL = {
     "rounds": 3,

@@ -9,26 +9,50 @@ from jswarm.core.component import component
 from jswarm.core.fields import field
 from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
-from jswarm.federated.reports import Report
+from jswarm.federated.client.reports import Report
 
 
 class Roster(NamedTuple):
-    """What a selection may look at."""
+    """What a selection may look at.
 
-    eligible: jax.Array  # [K] is present, and has data, the current model and privacy budget
-    class_counts: jax.Array  # [K, classes]; noised under privacy, and None unless it `reads` them
-    battery: jax.Array  # [K] as a share of the capacity
-    power_w: jax.Array  # [K] of flight
-    size: Any = None  # [K] examples held
-    loss: Any = None  # [K] of the current model on the data of those polled; NaN for the rest
+    Attributes:
+        eligible: `[K]` is present, and has data, the current model and privacy budget.
+        class_counts: `[K, classes]`; noised under privacy, and None unless it `reads` them.
+        battery: `[K]` as a share of the capacity.
+        power_w: `[K]` of flight.
+        size: `[K]` examples held.
+        loss: `[K]` of the current model on the data of those polled; NaN for the rest.
+        swarm: The round's `SwarmView`: clock, positions, links, and each UAV's history.
+        uplink_bps: `[K]` to the node that would get its update, if all eligible UAVs sent.
+    """
+
+    eligible: jax.Array
+    class_counts: jax.Array
+    battery: jax.Array
+    power_w: jax.Array
+    size: Any = None
+    loss: Any = None
+    swarm: Any = None
+    uplink_bps: Any = None
 
 
 class Cohort(NamedTuple):
-    """The UAVs chosen, in as many slots as the selection's capacity."""
+    """The UAVs chosen, in as many slots as the selection's capacity.
 
-    uavs: jax.Array  # [C] indices, distinct where the mask is True
-    mask: jax.Array  # [C] False for an unused slot
-    metrics: dict[str, jax.Array] | None = None  # scalars, which become columns of rounds.csv
+    Shapes are fixed under `jit`, so a rule that wants fewer UAVs masks some slots out. Make one
+    with `top` or `of`.
+
+    Attributes:
+        uavs: `[C]` indices, distinct where the mask is True.
+        mask: `[C]` False for an unused slot.
+        metrics: Scalars, which become columns of rounds.csv.
+        notes: Arrays `[C, ...]` for the aggregation, which gets them in `Updates`.
+    """
+
+    uavs: jax.Array
+    mask: jax.Array
+    metrics: dict[str, jax.Array] | None = None
+    notes: PyTree = None
 
     @classmethod
     def top(cls, scores: jax.Array, mask: jax.Array, capacity: int) -> Cohort:
@@ -56,9 +80,16 @@ class Cohort(NamedTuple):
 
 
 class Selection(Stateful, Protocol):
+    """Chooses who trains in a round, and then whose update is wanted.
+
+    Write `invite`. It gets a `Roster`, which has the swarm's links, positions, clock and history,
+    and returns a `Cohort`, whose `notes` reach the aggregation. `accept` then sees the clients'
+    reports. Both run under `jit`; for NumPy, subclass `HostSelection`.
+    """
+
     reads: ClassVar[frozenset[str]] = frozenset({"class_counts", "loss"})
-    """Which of `class_counts`, `loss`, `rates` and `poll` it uses. The last two take time and
-    energy, and under privacy each has a price, so a rule should name no more than it needs."""
+    """Which of `class_counts`, `loss`, `rms_loss`, `rates` and `poll` it uses. The last two take
+    time and energy, and under privacy each has a price, so name no more than is needed."""
 
     reads_start_rates: ClassVar[bool] = True
     """If it reads `rates`: whether it needs those from before training too, at the same cost."""
@@ -94,7 +125,10 @@ class Selection(Stateful, Protocol):
 
 @component
 class All(Selection):
-    """Every eligible UAV."""
+    """Every eligible UAV.
+
+    A UAV is eligible if it is present, has data and the current model, and has privacy budget left.
+    """
 
     reads: ClassVar[frozenset[str]] = frozenset()
 
@@ -116,7 +150,11 @@ class SomeOf(Selection):
 
 @component
 class Random(SomeOf):
-    """A uniform draw from the eligible UAVs."""
+    """A uniform draw from the eligible UAVs.
+
+    It takes `count` of them without replacement, as FedAvg does (McMahan et al. 2017,
+    arXiv:1602.05629).
+    """
 
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         uavs = len(roster.eligible)

@@ -45,10 +45,17 @@ def choose_on_host(rule: Callable[..., Any], uavs: int, *arguments: Any) -> jax.
 
 
 class HostSelection(Selection, Protocol):
-    """A selection written in NumPy: subclass this, and write `choose`."""
+    """A selection written in NumPy: subclass this, and write `choose`.
+
+    The round calls back to the host for it, so it can't be exported or kept in the compilation
+    cache.
+    """
 
     def choose(self, rng: np.random.Generator, roster: Roster) -> Any:
-        """The chosen UAVs, as indices or a mask. The result may depend only on the arguments."""
+        """The chosen UAVs, as indices or a mask. The result may depend only on the arguments.
+
+        Links are worked out on the device, so `roster.swarm.links` is None. Use `uplink_bps`.
+        """
 
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         uavs = len(roster.eligible)
@@ -62,5 +69,6 @@ class HostSelection(Selection, Protocol):
                 )
             return picked
 
+        roster = roster._replace(swarm=roster.swarm and roster.swarm._replace(links=None))
         chosen = choose_on_host(rule, uavs, self, jax.random.bits(key, (2,)), roster)
         return Cohort.of(chosen & roster.eligible, capacity), None

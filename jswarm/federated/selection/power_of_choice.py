@@ -10,7 +10,7 @@ from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
-from jswarm.federated.reports import Report
+from jswarm.federated.client.reports import Report
 from jswarm.federated.selection.base import Cohort, Roster, SomeOf
 
 
@@ -44,7 +44,11 @@ class _ByLoss(SomeOf):
 
 @component
 class PowerOfChoice(_ByLoss):
-    """Candidates try the current model on their own data, and those that it serves worst train."""
+    """Candidates try the current model on their own data, and those that it serves worst train.
+
+    pow-d of Cho, Wang and Joshi (2022, arXiv:2010.01243). `candidates` are drawn in proportion to
+    their examples, and each pays for its poll. The updates are then averaged equally.
+    """
 
     reads: ClassVar[frozenset[str]] = frozenset({"poll"})
 
@@ -57,7 +61,10 @@ class PowerOfChoice(_ByLoss):
 
 @component
 class PowerOfChoiceStale(_ByLoss):
-    """The same by each one's last training loss, which privacy can cover. New ones go first."""
+    """The same by each one's last training loss, which privacy can cover. New ones go first.
+
+    rpow-d of Cho, Wang and Joshi (2022, arXiv:2010.01243), which needs no poll.
+    """
 
     reads: ClassVar[frozenset[str]] = frozenset({"loss"})
 

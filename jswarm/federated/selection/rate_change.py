@@ -6,13 +6,17 @@ import jax
 
 from jswarm.core.component import component
 from jswarm.core.fields import field
-from jswarm.federated.reports import Report, require_rates
+from jswarm.federated.client.reports import Report, require_rates
 from jswarm.federated.selection.base import Cohort, Random, Roster, Selection
 
 
 @component
 class RateChange(Selection):
-    """Every candidate trains, and those whose firing rates changed most upload."""
+    """Every candidate trains, and those whose firing rates changed most upload.
+
+    The change is the sum of squared differences in firing rate, over classes or over layers, as
+    Pereira et al. (2026) study. Those that do not upload have still spent energy and privacy.
+    """
 
     count: int = field(5, "How many upload", low=1, up_to_uavs=True)
     candidates: int | None = field(

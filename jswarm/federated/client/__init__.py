@@ -1,0 +1,1 @@
+"""What happens on one client: its training, and what it then reports and sends."""

@@ -1,0 +1,1 @@
+"""From a preset, a file or flags to a validated plan."""

@@ -1,0 +1,1 @@
+"""A trained model, to predict with or to export."""

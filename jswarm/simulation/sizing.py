@@ -1,0 +1,148 @@
+"""Fits an experiment to the device: how many clients and examples go through at once."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jswarm.core.component import replace
+from jswarm.core.errors import InputError
+from jswarm.core.host_memory import host_memory_bytes
+from jswarm.core.trees import PyTree, count_bytes, zeros_like
+from jswarm.data import Data
+from jswarm.simulation import disclosure
+from jswarm.simulation.experiment import Experiment
+
+# A step's peak, in units of what autodiff saves and of the model (weights, gradient, moments).
+_ACTIVATION_COPIES = 3
+_MODEL_COPIES = 6
+# About what the state, a record and the round's own arrays take for each UAV.
+_UAV_BYTES = 1024
+# Scoring on the CPU is fastest when a batch's activations about fill the last cache.
+_CPU_BATCH_BYTES = 2**26
+# Training is, when a part of a batch saves about this much for its backward pass.
+_CPU_PART_BYTES = 2**23
+# Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
+_CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
+
+
+class Device(NamedTuple):
+    is_cpu: bool
+    bytes: int
+
+    @classmethod
+    def default(cls) -> Device:
+        device = jax.local_devices()[0]
+        limit = (device.memory_stats() or {}).get("bytes_limit")
+        return cls(device.platform == "cpu", limit or host_memory_bytes())
+
+
+class Fit(NamedTuple):
+    """How a run goes on a device. The sizes are estimates."""
+
+    widths: dict[str, int]  # by config key
+    data_bytes: int  # which the runs of a sweep share
+    run_bytes: int
+    clients: int = 0  # the most that train in a round
+    step_cost: float = 0.0  # the memory that a local step goes through, in models
+
+
+def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
+    """Fills in the chunk and batch widths left unset, and refuses what cannot fit in memory.
+
+    It returns a copy of the experiment. It only traces, so it is quick and uses no device.
+    """
+    return replace(experiment, fit(experiment, data, Device.default()).widths)
+
+
+def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
+    """Checks an experiment against its data, and sizes it. It only traces, and uses no device."""
+    if len(data.partition.size) != experiment.uavs:
+        raise InputError(
+            f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
+        )
+    disclosure.check(experiment, data)
+    capacity = experiment.selection.capacity(experiment.uavs)
+    model_bytes = experiment.model_bits(data) // 8
+    data_bytes = count_bytes(data.dataset)
+    state_bytes = count_bytes(data.partition) + experiment.uavs * _UAV_BYTES
+    if experiment.training.skip:
+        return Fit({}, data_bytes, state_bytes)
+    training, evaluation = experiment.training, experiment.evaluation
+    saved_bytes = max(count_bytes(_saved.eval_shape(experiment, data)) - model_bytes, 1)
+    example_bytes = -(-saved_bytes // training.batch_size)
+    examples = _examples_per_chunk(experiment, device, example_bytes, model_bytes)
+    each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes * experiment.private
+    client_bytes = examples * each_bytes + _MODEL_COPIES * model_bytes
+    memory_bytes = count_bytes(
+        jax.eval_shape(experiment.init_memory, experiment.model_shapes(data))
+    )
+    # The state is held before and after a round.
+    state_bytes += (2 * experiment.uavs + capacity) * memory_bytes
+    state_bytes += 2 * count_bytes(_shared_states.eval_shape(experiment, data))
+    if experiment.max_age:
+        copies = 1 + experiment.aggregation.reads_changes
+        state_bytes += 2 * experiment.uavs * (copies * model_bytes + memory_bytes)
+    held_bytes = data_bytes + state_bytes + capacity * model_bytes
+
+    if device.is_cpu:
+        # Alone, a client's weights stay in the cache.
+        chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
+    else:
+        room = (device.bytes - held_bytes) // 2
+        chunks = -(-capacity // max(room // client_bytes, 1))
+        chunk, batch = -(-capacity // chunks), room // (_ACTIVATION_COPIES * example_bytes)
+    chunk = min(training.clients_per_chunk or chunk, capacity)
+    batch = evaluation.batch_size or min(max(batch, 1), 1024)
+
+    scoring_bytes = min(batch, len(data.dataset.test.labels)) * example_bytes
+    total_bytes = held_bytes + max(chunk * client_bytes, scoring_bytes)
+    if total_bytes > device.bytes:
+        each_uav = (state_bytes - count_bytes(data.partition)) > 2 * experiment.uavs * model_bytes
+        raise InputError(
+            f"This run needs about {total_bytes / 1e9:,.1f} GB, and the device "
+            f"has {device.bytes / 1e9:,.1f} GB. The data and {capacity:,} updates take "
+            f"{held_bytes / 1e9:,.1f} GB of that: choose fewer UAVs a round (selection.count) or "
+            "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
+            "evaluation.batch_size and network.steps."
+            + each_uav
+            * " Scaffold, fedvarp, error feedback and max_age each keep a model for every UAV."
+        )
+    widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
+    widths["evaluation.batch_size"] = batch
+    step_cost = _ACTIVATION_COPIES * saved_bytes / max(model_bytes, 1) + _MODEL_COPIES
+    return Fit(widths, data_bytes, total_bytes - data_bytes, capacity, step_cost)
+
+
+def _examples_per_chunk(
+    experiment: Experiment, device: Device, example_bytes: int, model_bytes: int
+) -> int:
+    asked, batch_size = experiment.training.examples_per_chunk, experiment.training.batch_size
+    # Each part adds a whole gradient to the sum, so it must be large beside the model.
+    cached = max(max(_CPU_PART_BYTES, 8 * model_bytes) // example_bytes, 1)
+    if experiment.private:
+        usual = min(cached, _CPU_EXAMPLES) if device.is_cpu else _ACCELERATOR_EXAMPLES
+        return min(asked or usual, batch_size)
+    if not experiment.network.divisible or not (asked or device.is_cpu):
+        return batch_size
+    return min(asked or -(-batch_size // -(-batch_size // cached)), batch_size)
+
+
+@jax.jit
+def _shared_states(experiment: Experiment, data: Data) -> PyTree:
+    """Those of the aggregation and the topology, which may hold a model for each UAV."""
+    model, size = zeros_like(experiment.model_shapes(data)), jnp.asarray(data.partition.size)
+    aggregation_state = experiment.aggregation.init_for_clients(model, size)
+    return aggregation_state, experiment.topology.init(model, experiment.uavs)
+
+
+@jax.jit
+def _saved(experiment: Experiment, data: Data) -> list[jax.Array]:
+    """What one training step keeps for its backward pass."""
+    model = experiment.init_model(jax.random.key(0), data)
+    batch = data.dataset.blank_batch(experiment.training.batch_size)
+
+    def forward(params: PyTree) -> jax.Array:
+        return experiment.classifier(data).apply(model | {"params": params}, batch)  # type: ignore[return-value]
+
+    return jax.tree.leaves(jax.vjp(forward, model["params"])[1])

@@ -1,0 +1,125 @@
+"""The cohort's local training, and the updates and reports that come of it."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jswarm.core import trees
+from jswarm.core.metrics import TrainMetrics
+from jswarm.core.shapes import check_like, check_shape
+from jswarm.core.sharding import across_devices
+from jswarm.core.streams import stream
+from jswarm.data import Data
+from jswarm.federated import Cohort, FiringRates, Report, map_in_chunks, train_client
+from jswarm.simulation import disclosure, probes
+from jswarm.simulation.experiment import Experiment
+from jswarm.simulation.pending import ClientState, ClientUpdates
+from jswarm.simulation.state import State
+from jswarm.snn import Variables
+
+
+def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> ClientUpdates:
+    """Trains the cohort, and measures what the rules and the tables need."""
+    if state.model is None:
+        return _skip(experiment, data, state, cohort)
+    training, public = experiment.training, disclosure.probes_in_public(experiment)
+    with_rates = disclosure.measures_rates(experiment)
+    probe = functools.partial(probes.probe, experiment, data, state.key, public)
+    pooled = training.rule.pool(state.memory.rule, jnp.asarray(data.partition.size))
+    faulty = experiment.faulty(state.key)
+    start_of = functools.partial(experiment.topology.model_of, state.topology, state.model)
+
+    def update(uav: jax.Array, active: jax.Array) -> ClientUpdates:
+        key, start = stream(state.key, "training", state.round, uav), start_of(uav)
+        learner = experiment.classifier(data), experiment.loss, training
+        memory = trees.index(state.memory, uav)
+        model, metrics, remembered = train_client(
+            key, *learner, start, data, uav, active, experiment.privacy, memory.rule, pooled
+        )
+        report, diagnostics = _report(metrics), _diagnostics(experiment, metrics)
+        if public or with_rates:
+            loss, rates = probe(model, uav)
+            report = Report(loss) if public and experiment.private else report
+        if with_rates:
+            start_rates = (start is state.model and shared_rates) or probe(start, uav)[1]
+            report = report._replace(rates=rates, start_rates=start_rates)
+            diagnostics |= _rate_columns(rates, start_rates)
+        memory, fault = memory._replace(rule=remembered), trees.index(faulty, uav)
+        sent, bits, memory = _encode(experiment, data, key, fault, memory, start, model)
+        return ClientUpdates(sent, disclosure.report(experiment, report), diagnostics, bits, memory)
+
+    with jax.default_matmul_precision(experiment.precision):
+        shared_rates = probe(state.model, 0)[1] if public and with_rates else None
+        in_chunks = functools.partial(map_in_chunks, update, chunk=training.clients_per_chunk or 1)
+        updates = across_devices(in_chunks, cohort.uavs, cohort.mask)
+    if experiment.aggregation.reads_changes or not experiment.max_age:
+        starts = jax.vmap(start_of)(cohort.uavs)
+        updates = updates._replace(changes=optax.tree.sub(updates.models, starts))
+    return updates._replace(notes=cohort.notes)
+
+
+def _skip(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> ClientUpdates:
+    """Updates that have a size, and nothing else."""
+    unknown = jnp.full(cohort.mask.shape, jnp.nan)
+    # With no update to compress, a random one stands in for its size.
+    change = experiment.init_model(stream(state.key, "weights"), data)["params"]
+    bits = experiment.compression.usual_bits(stream(state.key, "compression"), change)
+    bits = jnp.full_like(unknown, jnp.float32(bits + _uncompressed_bits(experiment, data)))
+    report = Report(unknown, rms_loss=unknown if "rms_loss" in experiment.reads else None)
+    return ClientUpdates({}, report, {"train_loss": unknown}, bits, notes=cohort.notes)
+
+
+def _encode(
+    experiment: Experiment,
+    data: Data,
+    key: jax.Array,
+    faulty: jax.Array | None,
+    memory: ClientState,
+    start: Variables,
+    model: Variables,
+) -> tuple[Variables, jax.Array, ClientState]:
+    """A client's model as the leader decodes it, its size on the air, and the next memory."""
+    change = optax.tree.sub(model["params"], start["params"])
+    told = experiment.privacy.protect_update(stream(key, "private update"), change)
+    if faulty is not None:
+        told = trees.select(faulty, experiment.faults.corrupt(stream(key, "fault"), told), told)
+    sent = experiment.compression.compress(stream(key, "compression"), memory.compression, told)
+    check_like(experiment.compression, "the change", sent.change, change)
+    check_shape(experiment.compression, "the count of bits", jnp.float32(sent.bits), ())
+    if sent.change is not change:  # Subtracting and adding again would round.
+        model = model | {"params": optax.tree.add(start["params"], sent.change)}
+    bits = jnp.float32(sent.bits + _uncompressed_bits(experiment, data))
+    return model, bits, ClientState(memory.rule, sent.memory)
+
+
+def _uncompressed_bits(experiment: Experiment, data: Data) -> float:
+    """What an upload holds beside the change in parameters."""
+    model = experiment.model_shapes(data)
+    whole = [value for name, value in model.items() if name != "params"]
+    if experiment.pooled_bits(data):  # The leader then needs each UAV's memory.
+        whole.append(jax.eval_shape(experiment.training.rule.init, model["params"]))
+    return 8.0 * trees.count_bytes(whole)
+
+
+def _report(metrics: TrainMetrics) -> Report:
+    examples = jnp.maximum(metrics.examples, 1)
+    return Report(metrics.loss / examples, rms_loss=jnp.sqrt(metrics.squared_loss / examples))
+
+
+def _diagnostics(experiment: Experiment, metrics: TrainMetrics) -> dict[str, jax.Array]:
+    columns = {"train_loss": metrics.loss / metrics.examples}
+    if experiment.private:
+        columns["clipped_share"] = metrics.clipped / metrics.examples
+    return columns
+
+
+def _rate_columns(rates: FiringRates, start: FiringRates) -> dict[str, jax.Array]:
+    if not rates.layers:
+        return {}
+    return {
+        "firing_rate": rates.network,
+        **{f"firing_rate_{name}": rate for name, rate in rates.layers.items()},
+        **{f"rate_change_{over}": rates.change(start, over) for over in ("classes", "layers")},
+    }

@@ -1,0 +1,1 @@
+"""What flying and computing draw, the batteries, and a round's phases."""

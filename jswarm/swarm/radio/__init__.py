@@ -1,0 +1,1 @@
+"""Radio links: what a channel loses, how it fades, and how the spectrum is shared."""
