@@ -35,6 +35,7 @@ OWN += [components.Adaptive(), components.Loopy()]
 
 
 @pytest.mark.parametrize("component", BUILT_IN + OWN, ids=lambda part: type(part).__name__)
+@pytest.mark.heavy
 def test_a_component_keeps_its_contract_and_explains_itself(component):
     testing.check(component)
     assert type(component).__doc__.partition("\n")[0].endswith(".")

@@ -99,6 +99,7 @@ def test_a_fixed_leader_has_a_stand_in():
         (swarm.Minimax(), 728, 732),
     ],
 )
+@pytest.mark.heavy
 def test_forty_rounds_take_as_long_as_in_independent_simulations(election, low, high):
     data = distribute(FashionMnistSample().load(), Iid(), 20)
     # 15 passes over 200 images cost what one over the paper's 3,000 does.

@@ -57,13 +57,13 @@ def _as_written(
     wanted: Callable[[str], bool],
 ) -> pd.DataFrame:
     """The quick way, which raises a ValueError unless the files are as a run writes them."""
+    if b"," not in header or header.rstrip().endswith(b","):
+        raise ValueError
     text = io.BytesIO(b"".join([header, b"\n", *bodies]))
     frame = pd.read_csv(text, index_col=False, low_memory=False)
     frame = frame[[name for name in frame.columns if wanted(name)]]
     is_numeric = all(kind.kind in "if" for kind in frame.dtypes)
-    if header.rstrip().endswith(b",") or not (
-        is_numeric and {*columns} <= {*frame} and len(frame) == sum(counts)
-    ):
+    if not (is_numeric and {*columns} <= {*frame} and len(frame) == sum(counts)):
         raise ValueError
     if not all(map(_ascends, np.split(frame[columns[0]].to_numpy(), np.cumsum(counts)[:-1]))):
         raise ValueError

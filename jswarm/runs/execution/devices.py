@@ -69,5 +69,7 @@ def _first(count: int | None) -> list[Any]:
     if count not in (None, len(devices)) and jax.process_count() > 1:
         raise InputError(f"devices must be all {len(devices)} under jax.distributed; got {count}.")
     if count is not None and not 1 <= count <= len(devices):
-        raise InputError(f"devices must be from 1 to the {len(devices)} at hand; got {count}.")
+        raise InputError(
+            f"devices must be from 1 to the {len(devices)} that JAX sees; got {count}."
+        )
     return jax.devices()[:1] if count == 1 else devices[:count]
