@@ -45,7 +45,7 @@ def test_quickstart_learns_and_writes_its_folder(tmp_path, monkeypatch):
     assert_array_equal(uavs.query("leader == 1")["uav"], rounds["leader"])
 
 
-@pytest.mark.heavy
+@pytest.mark.slow  # The command always optimises `init`, so the functions must be optimised too.
 def test_the_command_gives_what_the_functions_give(tmp_path):
     assert execute(["train", *QUICK, "--config.seed=5", f"--workdir={tmp_path}"]) == 0
     experiment, data = jswarm.prepare(jswarm.configure("quickstart", helpers.QUICK | {"seed": 5}))

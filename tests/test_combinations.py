@@ -103,7 +103,8 @@ def holds(config):
             assert (worked_s <= seconds[0] * 1.0001).all() and (seconds[0] <= 2 * worked_s).all()
         else:
             assert_allclose(worked_s, 0 if at_station else seconds[phase], 1e-4, 1e-9)
-    within = np.array(experiment.deadline.cutoffs_s) * (1 + 1e-6) >= seconds[:2].T
+    cutoffs_s = np.array([experiment.deadline.training_s, experiment.deadline.upload_s], float)
+    within = ~(cutoffs_s * (1 + 1e-6) < seconds[:2].T)  # None is NaN, which nothing exceeds.
     assert within[:, int(polls) :].all()  # Training's deadline runs from the end of a poll.
     if config["battery.name"] == "finite":
         change_j = uavs.charged_j.sum(0) - ledger.sum((0, 1))
