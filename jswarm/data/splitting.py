@@ -8,7 +8,7 @@ import numpy as np
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Widths, field
-from jswarm.core.names import natural_order
+from jswarm.core.names import in_natural_order
 from jswarm.data.dataset import Dataset, ShapedByContents, Split, Transform
 from jswarm.data.holdout import class_ranks, whole_groups
 
@@ -109,8 +109,8 @@ class OwnData(ShapedByContents):
                 f"{self.path} has {len(found):,} classes; it needs from 2 to {MAX_CLASSES:,}."
             )
         if found.dtype.kind == "U":
-            order = sorted(range(len(found)), key=lambda i: natural_order(found[i]))
-            found, labels = found[order], np.argsort(order)[labels]
+            names, labels = in_natural_order(found, labels)
+            return tuple(names), labels
         return tuple(map(str, found)), labels
 
     def _hold_out(

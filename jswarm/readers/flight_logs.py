@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jswarm.core.errors import InputError
-from jswarm.core.names import natural_order
+from jswarm.core.names import in_natural_order
 from jswarm.readers import clocks
 from jswarm.readers.geodesy import east_north_m
 from jswarm.readers.log_file import SINCE_1970_S, LogFile, find_log, read_file
@@ -91,8 +91,7 @@ class _Log:
         numbers, count = [], 0
         for file in files:
             codes, names = file.fixes["uav"].factorize()
-            order = sorted(range(len(names)), key=lambda i: natural_order(str(names[i])))
-            numbers.append(count + np.argsort(order)[codes])
+            numbers.append(count + in_natural_order(names, codes)[1])
             count += len(names)
         self.uav = np.concatenate(numbers)
         self.time_s = self._logged_s()

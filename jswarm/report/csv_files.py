@@ -83,9 +83,8 @@ def _as_saved(
     # A column of remarks, which someone has added.
     texts = [i for i in kept if re.fullmatch(r"\D*[^\W\d]\D*", table.top_cells(i))]
     texts = [i for i in texts if names[i] not in columns]
-    frame = table.read([i for i in kept if i not in texts], texts)[kept].rename(columns=names)[
-        :count
-    ]
+    numbers = [i for i in kept if i not in texts]
+    frame = table.read(numbers, texts)[kept].rename(columns=names)[:count]
     if len(frame) < count or not _ascends(frame[columns[0]].to_numpy()):
         raise InputError(
             f"Cannot read {path}: it should have {count:,} rows, in order of {columns[0]}."
