@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import jswarm
 from jswarm import federated, snn
-from jswarm.snn.convolution import convolve, convolve_plainly
+from jswarm.snn.products.convolution import convolve, convolve_plainly
 from tests import helpers
 
 

@@ -16,6 +16,7 @@ from jswarm.snn.layers import (
 from jswarm.snn.losses import CountMse, CrossEntropy, Loss, RateMse
 from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, Variables, predict
 from jswarm.snn.neurons import Leaky, Lif, Neuron, Plif, Refractory, Relu
+from jswarm.snn.products import spike_product
 from jswarm.snn.surrogates import Arctan, FastSigmoid, Surrogate, spike
 from jswarm.snn.weight_noise import lif_rate_hz, weight_noise_trace
 
@@ -57,5 +58,6 @@ __all__ = [
     "predict",
     "simulate",
     "spike",
+    "spike_product",
     "weight_noise_trace",
 ]

@@ -13,10 +13,9 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.snn.activity import COLLECTION, Firing, Synapses, example_rates
-from jswarm.snn.convolution import convolve
 from jswarm.snn.dynamics import fire, simulate
 from jswarm.snn.neurons import Neuron
-from jswarm.snn.precision import in_precision
+from jswarm.snn.products import dense_product, spike_product
 
 
 def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
@@ -65,8 +64,7 @@ class Dense(nn.Module):
         kernel = self.param("kernel", _uniform(fan_in, self.gain), (fan_in, self.features))
         kernel = kernel - kernel.mean(0) if self.centred else kernel
         _report_synapses(self, x, kernel, self.takes_spikes)
-        # One matrix product over all steps and examples.
-        y = in_precision(jnp.matmul, x.reshape(-1, fan_in), kernel).reshape(*x.shape[:-1], -1)
+        y = (spike_product if self.takes_spikes else dense_product)(x, kernel)
         return y + self.param("bias", _uniform(fan_in), (self.features,)) if self.bias else y
 
 
@@ -85,7 +83,7 @@ class Conv(nn.Module):
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _uniform(math.prod(shape[:-1])), shape)
         _report_synapses(self, x, kernel, self.takes_spikes)
-        return convolve(x, kernel)
+        return (spike_product if self.takes_spikes else dense_product)(x, kernel)
 
 
 class BatchNorm(nn.Module):
@@ -202,7 +200,7 @@ class Recurrent(nn.Module):
 
         def advance(carry: Any, current: jax.Array) -> tuple[Any, jax.Array]:
             state, spikes = neuron.step(
-                carry[0], current + in_precision(jnp.matmul, carry[1], kernel)
+                carry[0], current + dense_product(carry[1], kernel)
             )
             return (state, spikes), spikes
 

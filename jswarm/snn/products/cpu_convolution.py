@@ -1,7 +1,7 @@
-"""A convolution that stays fast inside loops and under `vmap` on the CPU.
+"""Dense convolutions and their gradients, written for XLA's CPU back end.
 
-There, XLA has fast kernels only for ungrouped NHWC/HWIO convolutions. Autodiff's transposed
-convolutions and `vmap`'s grouped ones are neither, and run up to 30 times slower.
+It has fast kernels only for ungrouped NHWC/HWIO convolutions. Autodiff's transposed convolutions
+and `vmap`'s grouped ones are neither, and run up to 30 times slower.
 """
 
 import functools
@@ -13,8 +13,6 @@ import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
-from jswarm.snn.precision import in_precision
-
 # With fewer output channels, XLA turns to a kernel that is slower than computing spare ones.
 _MIN_FEATURES = 17
 # A tile of a cotangent fits a core's own cache, and has enough examples to fill a vector.
@@ -23,26 +21,13 @@ _TILE_BYTES, _VECTOR = 2**19, 16
 _BANDS = 4
 
 
-def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """Convolves `[T, H, W, B, C]` with an odd-sized `[h, w, C, D]`, keeping H and W."""
-    elsewhere = functools.partial(in_precision, convolve_plainly)
-    return lax.platform_dependent(x, kernel, cpu=_convolve_on_cpu, default=elsewhere)
-
-
-def convolve_plainly(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """The same result, left to the device's own library and to autodiff."""
-    t, h, w, b, c = x.shape
-    images = jnp.moveaxis(x, 3, 1).reshape(t * b, h, w, c)
-    return jnp.moveaxis(_nhwc(images, kernel, "SAME").reshape(t, b, h, w, -1), 1, 3)
-
-
-def _nhwc(x: jax.Array, kernel: jax.Array, padding: Any, **options: Any) -> jax.Array:
+def nhwc(x: jax.Array, kernel: jax.Array, padding: Any, **options: Any) -> jax.Array:
     layout = ("NHWC", "HWIO", "NHWC")
     return lax.conv_general_dilated(x, kernel, (1, 1), padding, dimension_numbers=layout, **options)
 
 
 @custom_vmap
-def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def forward(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """Treats the batch as one wide image, whose neighbouring pixels are B columns apart.
 
     Edges are the slow part of the CPU's kernel, and one wide image has few.
@@ -52,24 +37,24 @@ def _interleaved(x: jax.Array, kernel: jax.Array) -> jax.Array:
     padding = [(rows, rows), (columns, columns)]
     features = kernel.shape[-1]
     kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, max(_MIN_FEATURES - features, 0))])
-    wide = _nhwc(x.reshape(t, h, w * b, c), kernel, padding, rhs_dilation=(1, b))
+    wide = nhwc(x.reshape(t, h, w * b, c), kernel, padding, rhs_dilation=(1, b))
     return wide.reshape(t, h, w, b, -1)[..., :features]
 
 
-@_interleaved.def_vmap
-def _interleaved_under_vmap(
+@forward.def_vmap
+def _forward_under_vmap(
     size: int, mapped: list[bool], x: jax.Array, kernel: jax.Array
 ) -> tuple[jax.Array, bool]:
     if mapped[1]:
         x = x if mapped[0] else jnp.broadcast_to(x, (size, *x.shape))
-        return lax.map(lambda pair: _interleaved(*pair), (x, kernel)), True
+        return lax.map(lambda pair: forward(*pair), (x, kernel)), True
     # With one kernel, as for per-example gradients, the mapped axis joins the batch.
     _, t, h, w, b, c = x.shape
-    y = _interleaved(jnp.moveaxis(x, 0, 3).reshape(t, h, w, size * b, c), kernel)
+    y = forward(jnp.moveaxis(x, 0, 3).reshape(t, h, w, size * b, c), kernel)
     return jnp.moveaxis(y.reshape(t, h, w, size, b, -1), 3, 0), True
 
 
-def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+def weight_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Convolves the input with the cotangent, a tile at a time to stay in the cache."""
     h, w, c, d = shape
     if x.shape[3] < len(x):  # Time and batch are both summed over: loop over the shorter.
@@ -97,7 +82,7 @@ def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...])
                 images = jnp.moveaxis(rows(x, top - above, bottom + below), -1, 0)
                 padding = [(h // 2 - above, h // 2 - below), (w // 2, w // 2)]
                 images = lax.optimization_barrier(images)
-                total += _nhwc(images, rows(cotangent, top, bottom), padding)
+                total += nhwc(images, rows(cotangent, top, bottom), padding)
             return total
 
         whole, rest = divmod(batch, examples)
@@ -108,20 +93,3 @@ def _kernel_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...])
         return total
 
     return jnp.moveaxis(over_tiles(x, cotangent), 0, 2)
-
-
-@jax.custom_vjp
-def _convolve_on_cpu(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    return _interleaved(x, kernel)
-
-
-def _backward(
-    saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    x, kernel = saved
-    # Without the barrier, XLA would compute the cotangent once for each use.
-    cotangent, mirrored = lax.optimization_barrier((cotangent, kernel[::-1, ::-1].swapaxes(2, 3)))
-    return _interleaved(cotangent, mirrored), _kernel_gradient(x, cotangent, kernel.shape)
-
-
-_convolve_on_cpu.defvjp(lambda x, kernel: (_interleaved(x, kernel), (x, kernel)), _backward)

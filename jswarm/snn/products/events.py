@@ -1,0 +1,80 @@
+"""Calls the event-driven kernels from XLA, wherever they beat its dense products."""
+
+import functools
+import logging
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_batching import sequential_vmap
+from jax.experimental.buffer_callback import buffer_callback
+
+_log = logging.getLogger(__name__)
+
+MAX_DENSITY = 0.3
+"""The share of non-zero inputs above which the dense product is taken."""
+
+MIN_MULTIPLICATIONS = 2**21
+"""A smaller dense product takes little longer than the call to a kernel."""
+
+_SAMPLED_ROWS, _SAMPLED_ENTRIES = 16, 2**11
+
+type Product = Callable[[jax.Array, jax.Array], jax.Array]
+
+
+@functools.cache
+def kernels() -> ModuleType | None:
+    """The compiled kernels; or None without Numba, which lags new releases of NumPy."""
+    try:
+        from jswarm.snn.products import kernels
+    except ImportError as error:
+        _log.info(f'Install jswarm with ".[cpu]" for faster spiking layers ({error}).')
+        return None
+    return kernels
+
+
+def suits(x: jax.Array, weights: jax.Array) -> bool:
+    """Whether a product of these types may go to a kernel."""
+    return (
+        math.prod(x.shape[:-1]) * weights.size >= MIN_MULTIPLICATIONS
+        and x.dtype == weights.dtype == jnp.float32
+        and jax.default_backend() == "cpu"
+        and kernels() is not None
+    )
+
+
+def or_dense(dense: Product, kernel: str) -> Product:
+    """`dense`, but computed by the named kernel on a CPU if the first argument is sparse."""
+
+    def callback(context: Any, out: Any, *inputs: Any) -> None:
+        getattr(kernels(), kernel)(*map(np.asarray, inputs), np.asarray(out))
+
+    # Each row of a vmap chooses alone. The two paths round differently, so under privacy a shared
+    # choice would let one example change another's gradient.
+    @sequential_vmap
+    def on_cpu(x: jax.Array, other: jax.Array) -> jax.Array:
+        event_driven = buffer_callback(callback, jax.eval_shape(dense, x, other))
+        return lax.cond(_is_sparse(x), event_driven, dense, x, other)
+
+    @jax.custom_jvp
+    def product(x: jax.Array, other: jax.Array) -> jax.Array:
+        return lax.platform_dependent(x, other, cpu=on_cpu, default=dense)
+
+    @product.defjvp
+    def for_second_derivatives(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+        return product(*inputs), jax.jvp(dense, inputs, tangents)[1]
+
+    return product
+
+
+def _is_sparse(x: jax.Array) -> jax.Array:
+    """Judged from a sample of rows, since reading all would take a third of the kernel's time."""
+    rows = x.reshape(-1, x.shape[-1])
+    wanted = max(_SAMPLED_ROWS, _SAMPLED_ENTRIES // x.shape[-1])
+    sample = lax.slice_in_dim(rows, 0, len(rows), len(rows) // wanted | 1)
+    return jnp.count_nonzero(sample) <= int(MAX_DENSITY * sample.size)
