@@ -31,7 +31,8 @@ def weighted_mean[T](stacked: T, weights: jax.Array) -> T:
         return jax.tree.map(add, total, stacked)
 
     zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:], leaf.dtype), stacked)
-    return jax.lax.fori_loop(0, len(weights), add_row, zeros)
+    # Many rows are added eight to a pass, in the same order.
+    return jax.lax.fori_loop(0, len(weights), add_row, zeros, unroll=8 if len(weights) > 64 else 1)
 
 
 def all_finite(tree: PyTree) -> jax.Array:

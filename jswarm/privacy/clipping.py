@@ -1,5 +1,6 @@
 """Per-example clipping and Gaussian noise, for any JAX loss."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jswarm.core.trees import PyTree
+from jswarm.core.trees import PyTree, map_rows
 
 # On the CPU, a written-out sum reads each gradient once, where a reduction would copy them all.
 _MAX_UNROLLED = 8
@@ -53,7 +54,7 @@ def clipped_sum(
     >>> clipped_sum(jnp.dot, jnp.zeros(2), x, clip_norm=2.5).gradient.tolist()
     [1.5, 2.5]
     """
-    losses, gradients = jax.vmap(jax.value_and_grad(loss), (None, 0))(params, examples)
+    losses, gradients = map_rows(functools.partial(jax.value_and_grad(loss), params), examples)
     mask = jnp.ones(len(losses), bool) if mask is None else mask
 
     def layer_of(path: tuple) -> tuple:

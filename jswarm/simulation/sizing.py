@@ -18,8 +18,8 @@ _ACTIVATION_COPIES = 3
 _MODEL_COPIES = 6
 # About what the state, a record and the round's own arrays take for each UAV.
 _UAV_BYTES = 1024
-# Scoring on the CPU is fastest when a batch's activations about fill the last cache.
-_CPU_BATCH_BYTES = 2**26
+# Scoring on the CPU is fastest when a batch's activations fit the last cache.
+_CPU_BATCH_BYTES = 2**24
 # Training is, when a part of a batch saves about this much for its backward pass.
 _CPU_PART_BYTES = 2**23
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
@@ -119,10 +119,12 @@ def _examples_per_chunk(
 ) -> int:
     asked, batch_size = experiment.training.examples_per_chunk, experiment.training.batch_size
     # Each part adds a whole gradient to the sum, so it must be large beside the model.
-    cached = max(max(_CPU_PART_BYTES, 8 * model_bytes) // example_bytes, 1)
+    part_bytes = max(_CPU_PART_BYTES, 8 * model_bytes)
     if experiment.private:
-        usual = min(cached, _CPU_EXAMPLES) if device.is_cpu else _ACCELERATOR_EXAMPLES
-        return min(asked or usual, batch_size)
+        # Each example's gradient is formed alone, so a large part saves less.
+        cached = min(max(part_bytes // 4 // example_bytes, 1), _CPU_EXAMPLES)
+        return min(asked or (cached if device.is_cpu else _ACCELERATOR_EXAMPLES), batch_size)
+    cached = max(part_bytes // example_bytes, 1)
     if not experiment.network.divisible or not (asked or device.is_cpu):
         return batch_size
     return min(asked or -(-batch_size // -(-batch_size // cached)), batch_size)

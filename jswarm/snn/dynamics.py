@@ -14,6 +14,7 @@ from jswarm.snn.neurons import Neuron
 
 # Past this many steps, unrolling costs more in compiling than it saves in running.
 _MAX_UNROLLED = 12
+_IN_RANGE: dict[str, Any] = {"allow_negative_indices": False}
 
 
 def simulate(
@@ -183,16 +184,19 @@ def _scan_forward(neuron: Neuron, currents: jax.Array) -> tuple[jax.Array, PyTre
 def _scan_backward(saved: PyTree, cotangent: jax.Array) -> tuple[Neuron, jax.Array]:
     neuron, states, currents = saved
 
-    def retreat(carry: PyTree, inputs: PyTree) -> tuple[PyTree, jax.Array]:
-        (total, d_state), (state, current, d_spikes) = carry, inputs
+    # Each step's gradient overwrites its cotangent, which is in the cache, and needs no clearing.
+    def retreat(done: jax.Array, carry: PyTree) -> PyTree:
+        (total, d_state, gradients), t = carry, len(currents) - 1 - done
+        row = functools.partial(lax.dynamic_index_in_dim, index=t, keepdims=False, **_IN_RANGE)
+        state, current, d_spikes = jax.tree.map(row, (states, currents, gradients))
         _, pull = jax.vjp(type(neuron).step, neuron, state, current)
-        d_neuron, d_state, d_current = pull((d_state, d_spikes))
-        return (jax.tree.map(jnp.add, total, d_neuron), d_state), d_current
+        d_neuron, d_state, d_current = pull((d_state, d_spikes.astype(cotangent.dtype)))
+        gradients = lax.dynamic_update_index_in_dim(gradients, d_current, t, 0, **_IN_RANGE)
+        return jax.tree.map(jnp.add, total, d_neuron), d_state, gradients
 
     rest, pull_init = jax.vjp(lambda neuron: _at_rest(neuron, currents[0]), neuron)
-    zeros = jax.tree.map(jnp.zeros_like, (neuron, rest))
-    inputs = states, currents, cotangent
-    (d_neuron, d_rest), d_currents = lax.scan(retreat, zeros, inputs, reverse=True)
+    start = *jax.tree.map(jnp.zeros_like, (neuron, rest)), cotangent.astype(currents.dtype)
+    d_neuron, d_rest, d_currents = lax.fori_loop(0, len(currents), retreat, start)
     return jax.tree.map(jnp.add, d_neuron, *pull_init(d_rest)), d_currents
 
 

@@ -180,9 +180,9 @@ class Classifier(nn.Module):
     def __call__(
         self, inputs: jax.Array, mask: jax.Array | None = None, train: bool = False
     ) -> jax.Array:
-        x = jnp.moveaxis(inputs, 0, -2)
+        x = jnp.moveaxis(inputs if inputs.ndim == 3 else inputs[:, None], 0, -2)
         mask = jnp.ones(len(inputs), bool) if mask is None else mask
-        return self.network.forward(x if inputs.ndim == 3 else x[None], self.classes, mask, train)
+        return self.network.forward(x, self.classes, mask, train)
 
     @nn.nowrap
     def observe(self, variables: Variables, inputs: jax.Array) -> tuple[jax.Array, Activity]:

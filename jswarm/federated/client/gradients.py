@@ -39,7 +39,11 @@ def _fetch(
 ) -> tuple[jax.Array, ...]:
     dataset, partition = data
     rows = partition.indices[partition.start[uav] + positions]
-    inputs, labels = (jnp.asarray(array[rows]) for array in dataset.train)
+    # As flat rows, since XLA would copy an image of one channel a byte at a time.
+    inputs, labels = (
+        jnp.asarray(array.reshape(len(array), -1)[rows]).reshape(len(rows), *array.shape[1:])
+        for array in dataset.train
+    )
     if augment is not None:
         inputs = jax.vmap(augment)(jax.random.split(stream(key, "examples"), len(rows)), inputs)
     return dataset.transform(inputs, key), labels

@@ -110,8 +110,11 @@ def train_client(
 
     # Gradients are summed only for a rule that has a memory to put them in.
     zeros = TrainMetrics.zero(), None if memory is None else trees.zeros_like(local.start)
-    start = variables, optimizer.init(local.start), zeros
-    variables, _, (metrics, total) = lax.fori_loop(0, jnp.where(active, steps, 0), take_step, start)
+    carry, first, last = (variables, optimizer.init(local.start), zeros), 0, steps * active
+    if (training.clients_per_chunk or 1) > 1 and jax.default_backend() == "cpu":
+        # These clients take few steps. In the first they share their weights, and need no copies.
+        carry, first = trees.select(last > 0, take_step(jnp.int32(0), carry), carry), 1
+    variables, _, (metrics, total) = lax.fori_loop(first, last, take_step, carry)
     mean = optax.tree.scale(1 / jnp.maximum(steps, 1), total)
     return Trained(variables, metrics, training.rule.remember(variables["params"], mean, local))
 

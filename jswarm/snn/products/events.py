@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 MAX_DENSITY = 0.3
 """The share of non-zero inputs above which the dense product is taken."""
 
-MIN_MULTIPLICATIONS = 2**21
+MIN_MULTIPLICATIONS = 2**20
 """A smaller dense product takes little longer than the call to a kernel."""
 
 _SAMPLED_ROWS, _SAMPLED_ENTRIES = 16, 2**11

@@ -6,15 +6,33 @@ import jax.numpy as jnp
 from jswarm.snn.products.precision import in_precision
 
 KERNELS = "matmul", "matmul_weight_gradient"
+# Up to this many rows, the weights' gradient costs less to compute than to store and read again.
+_FEW_ROWS = 16
 
 
 def forward(x: jax.Array, weights: jax.Array) -> jax.Array:
-    return in_precision(jnp.matmul, x, weights)
+    few = 0 < len(x) <= _FEW_ROWS and jax.default_backend() == "cpu"
+    return in_precision(_of_few_rows if few else jnp.matmul, x, weights)
+
+
+@jax.custom_jvp
+def _of_few_rows(x: jax.Array, weights: jax.Array) -> jax.Array:
+    """`x @ weights`, whose gradient is a written-out sum that XLA fuses with the optimiser."""
+    return x @ weights
+
+
+def _tangent_by_rows(d_weights: jax.Array, y: jax.Array, x: jax.Array, _: jax.Array) -> jax.Array:
+    # The barriers keep XLA from computing the input and the cotangent again for each weight.
+    rows = [(row[:, None] * d_weights).sum(0) for row in jax.lax.optimization_barrier(x)]
+    return jax.lax.optimization_barrier(jnp.stack(rows))
+
+
+_of_few_rows.defjvps(lambda d_x, y, x, weights: d_x @ weights, _tangent_by_rows)
 
 
 def input_gradient(cotangent: jax.Array, weights: jax.Array) -> jax.Array:
-    return forward(cotangent, weights.T)
+    return in_precision(jnp.matmul, cotangent, weights.T)
 
 
 def weight_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    return forward(x.T, cotangent)
+    return in_precision(jnp.matmul, x.T, cotangent)
