@@ -99,15 +99,21 @@ def _spread_windows(_: None, cotangent: jax.Array) -> tuple[jax.Array]:
 _average_windows.defvjp(lambda x: (_average_windows(x), None), _spread_windows)
 
 
+@functools.partial(jax.jit, static_argnames="pool")  # Traced once for all steps.
+def _step(neuron: Neuron, state: PyTree, current: jax.Array, pool: bool) -> tuple[PyTree, jax.Array]:
+    state, spikes = neuron.step(state, current)
+    return state, _average_windows(spikes) if pool else spikes
+
+
 def _unroll(
     neuron: Neuron, currents: list[jax.Array], steps: int, pool: bool, keep_states: bool = True
 ) -> list[jax.Array]:
     state, outputs = _at_rest(neuron, currents[0]), []
     for t in range(steps):
-        state, spikes = neuron.step(state, currents[t % len(currents)])
+        state, output = _step(neuron, state, currents[t % len(currents)], pool)
         if keep_states and len(currents) > 1:  # Else each step would read all earlier currents.
             state = lax.optimization_barrier(state)
-        outputs.append(_average_windows(spikes) if pool else spikes)
+        outputs.append(output)
     return outputs
 
 
@@ -160,8 +166,7 @@ def _fire_and_pool(neuron: Neuron, currents: jax.Array, steps: int) -> jax.Array
 
     @functools.partial(jax.checkpoint, prevent_cse=False)
     def advance(state: PyTree, current: jax.Array | None) -> tuple[PyTree, jax.Array]:
-        state, spikes = neuron.step(state, currents[0] if current is None else current)
-        return state, _average_windows(spikes)
+        return _step(neuron, state, currents[0] if current is None else current, pool=True)
 
     varying = currents if len(currents) > 1 else None
     return lax.scan(advance, _at_rest(neuron, currents[0]), varying, steps)[1]
