@@ -1,6 +1,7 @@
 """Dispatches a command, and turns its faults into a message and an exit code."""
 
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -198,6 +199,7 @@ def main(command: str | None = None) -> None:
     argv = [command, *sys.argv[1:]] if command else sys.argv[1:]
     if argv and argv[0] in _RUNNING:
         restart_tuned()
+        gc.set_threshold(100_000)  # Tracing makes many objects, and little garbage.
     interrupts.exit_at_once(INTERRUPTED)
     try:
         code = execute(argv)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import jax
 from jswarm.cli.arguments import Arguments
 from jswarm.core.errors import InputError
 from jswarm.runs import hosts
+from jswarm.runs.srun import own_gpus
 
 
 @contextlib.contextmanager
@@ -33,11 +35,11 @@ def _join(peers: str) -> None:
     given = re.fullmatch(r"(.+:\d+),(\d+),(\d+)", peers)
     if peers != "auto" and not (given and int(given[3]) < int(given[2])):
         raise InputError(f"--distributed takes HOST:PORT,PROCESSES,INDEX from 0; got {peers!r}.")
+    # It would swallow SIGTERM, to wait for a checkpoint. A run's folder survives any exit.
+    jax.config.update("jax_enable_preemption_service", False)
+    address, processes, index = (given[1], int(given[2]), int(given[3])) if given else (None,) * 3
     try:
-        if given:
-            jax.distributed.initialize(given[1], int(given[2]), int(given[3]))
-        else:
-            jax.distributed.initialize()
+        jax.distributed.initialize(address, processes, index, own_gpus(os.environ))
     except ValueError as error:
         raise InputError(
             f"JAX found no cluster ({error}) Give --distributed=HOST:PORT,PROCESSES,INDEX."

@@ -15,6 +15,12 @@ from jswarm.sweeps.axes import grid, parse_axis
 from jswarm.sweeps.launch import Sweep, sweep
 from jswarm.sweeps.manifest import ENDED
 
+# The options of sbatch that need no value. Any other word after a comma continues a list.
+_SWITCHES = (
+    "contiguous|exclusive|hold|nice|no[-_]kill|no[-_]requeue|overcommit|oversubscribe|reboot|"
+    "requeue|spread[-_]job|use[-_]min[-_]nodes"
+)
+
 
 def sweep_options(arguments: Arguments) -> dict[str, Any]:
     """How and where the points run."""
@@ -57,9 +63,8 @@ def run_sweep(arguments: Arguments) -> bool:
 
 def _sbatch_options(texts: list[str]) -> dict[str, Any]:
     """Reads `KEY=VALUE,KEY=VALUE`. A value may hold commas, and a key alone is a switch."""
-    pairs = [
-        pair for text in texts if text != "default" for pair in re.split(r",(?=[\w-]+=)", text)
-    ]
+    next_option = rf",(?=[\w-]+=|-*(?:{_SWITCHES})(?:,|$))"
+    pairs = [pair for text in texts if text != "default" for pair in re.split(next_option, text)]
     return {key: value or True for key, _, value in (pair.partition("=") for pair in pairs)}
 
 

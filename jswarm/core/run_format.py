@@ -19,6 +19,9 @@ _PATHS = "data.path", "data.url", "mobility.path", "start.path"
 FREE_KEYS = ("rounds", "paired", "data.private", *_PATHS)
 """Keys that may change when a run is resumed. A file is known by its contents instead."""
 
+WIDTH_KEYS = ("training.clients_per_chunk", "training.examples_per_chunk", "evaluation.batch_size")
+"""How much goes through the device at once. A run may be resumed with others."""
+
 # The facts of an identity that are no settings. All but the first are followed by a key or a name.
 DATA = "the data's contents"
 CONTENTS = "the contents of "

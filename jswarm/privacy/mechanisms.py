@@ -70,7 +70,7 @@ class DpSgd(Privacy):
     schedule: Schedule | None = field(None, "Made by `calibrate`", derived=True)
 
     def validate(self) -> None:
-        budget = np.float32([self.epsilon, self.delta])
+        budget = np.array([self.epsilon, self.delta], np.float32)
         if self.schedule is not None and not np.array_equal(self.schedule.budget, budget):
             raise InputError("epsilon and delta are fixed once calibrated: make a new DpSgd.")
 
@@ -98,7 +98,7 @@ class DpSgd(Privacy):
             noise_multiplier=jnp.asarray(noise),
             max_rounds=jnp.asarray(np.int32(rounds)),
             count_noise=jnp.asarray(np.float32(count_noise)) if count_noise else None,
-            budget=jnp.asarray(np.float32([self.epsilon, self.delta])),
+            budget=jnp.asarray(np.array([self.epsilon, self.delta], np.float32)),
         )
         return dataclasses.replace(self, schedule=schedule)
 

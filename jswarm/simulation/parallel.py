@@ -1,6 +1,7 @@
 """Several runs in one program, and one run on several devices."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,13 +21,19 @@ POINTS = "points"
 """The mesh axis over which whole runs are dealt."""
 
 _MONTH_S = 30 * 24 * 3600
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict[str, Any] = {
     # XLA leaves half of AVX-512's width unused unless asked.
     "xla_cpu_prefer_vector_width": 512,
     # It would abort the process if one device waited under a minute for another's clients.
     "xla_cpu_collective_call_terminate_timeout_seconds": _MONTH_S,
     "xla_cpu_collective_call_warn_stuck_seconds": _MONTH_S,
     "xla_cpu_collective_timeout_seconds": _MONTH_S,
+}
+_GPU_OPTIONS: dict[str, Any] = {
+    # No atomic sums, and no kernel chosen by timing it, so that a run repeats.
+    "xla_gpu_deterministic_ops": True,
+    # A host that finds a program in its cache would leave the others waiting for its share.
+    "xla_gpu_shard_autotuning": False,
 }
 
 
@@ -82,8 +89,11 @@ def compile_step(
     return lowered.compile(compiler_options())
 
 
-def compiler_options() -> dict[str, Any] | None:
-    return known_options(**_CPU_OPTIONS) if jax.default_backend() == "cpu" else None
+def compiler_options(platform: str | None = None) -> dict[str, Any]:
+    """Those for a platform, by default JAX's. Whatever `XLA_FLAGS` names is left to it."""
+    options = {"cpu": _CPU_OPTIONS, "gpu": _GPU_OPTIONS}.get(platform or jax.default_backend(), {})
+    flags = os.environ.get("XLA_FLAGS", "")
+    return known_options(**{name: x for name, x in options.items() if name not in flags})
 
 
 def _sharded(function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any) -> Any:

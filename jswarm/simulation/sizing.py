@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jswarm.core.component import replace
 from jswarm.core.errors import InputError
@@ -24,6 +25,10 @@ _CPU_BATCH_BYTES = 2**24
 _CPU_PART_BYTES = 2**23
 # Per-example gradients formed at once: on the CPU, few enough to stay in the cache.
 _CPU_EXAMPLES, _ACCELERATOR_EXAMPLES = 8, 32
+# On the CPU, a chunk of clients repays its longer compilation only in a large cohort.
+_MANY_CLIENTS, _CPU_CLIENTS = 256, 32
+# What an accelerator could read while it launches a step's kernels: about 0.3 ms at 3 TB/s.
+_LAUNCH_BYTES = 2**30
 
 
 class Device(NamedTuple):
@@ -85,13 +90,15 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
         state_bytes += 2 * experiment.uavs * (copies * model_bytes + memory_bytes)
     held_bytes = data_bytes + state_bytes + capacity * model_bytes
 
+    step_cost = _ACTIVATION_COPIES * saved_bytes / max(model_bytes, 1) + _MODEL_COPIES
     if device.is_cpu:
-        # Alone, a client's weights stay in the cache.
-        chunk, batch = 1, _CPU_BATCH_BYTES // example_bytes
+        chunk = _cpu_chunk(experiment, data, capacity, client_bytes)
+        batch = _CPU_BATCH_BYTES // example_bytes
     else:
         room = (device.bytes - held_bytes) // 2
-        chunks = -(-capacity // max(room // client_bytes, 1))
-        chunk, batch = -(-capacity // chunks), room // (_ACTIVATION_COPIES * example_bytes)
+        most, step_bytes = max(room // client_bytes, 1), step_cost * model_bytes
+        chunk = _accelerator_chunk(_usual_steps(experiment, data), most, step_bytes)
+        batch = room // (_ACTIVATION_COPIES * example_bytes)
     chunk = min(training.clients_per_chunk or chunk, capacity)
     batch = evaluation.batch_size or min(max(batch, 1), 1024)
 
@@ -110,8 +117,34 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
         )
     widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
     widths["evaluation.batch_size"] = batch
-    step_cost = _ACTIVATION_COPIES * saved_bytes / max(model_bytes, 1) + _MODEL_COPIES
     return Fit(widths, data_bytes, total_bytes - data_bytes, capacity, step_cost)
+
+
+def _cpu_chunk(experiment: Experiment, data: Data, capacity: int, client_bytes: int) -> int:
+    """One, whose weights then stay in the cache; unless there are many clients of about a step."""
+    training = experiment.training
+    examples = training.epochs * len(data.partition.indices) / experiment.uavs
+    if capacity < _MANY_CLIENTS or examples > 2 * training.batch_size:
+        return 1
+    return max(min(_CPU_PART_BYTES // client_bytes, _CPU_CLIENTS), 1)
+
+
+def _usual_steps(experiment: Experiment, data: Data) -> np.ndarray:
+    """The steps of each client in a typical cohort, longest first. Traced sizes count as equal."""
+    count = experiment.selection.usual_count(experiment.uavs, data.dataset.classes)
+    if isinstance(data.partition.size, jax.core.Tracer):
+        return np.ones(count)
+    steps = np.ceil(np.sort(data.partition.size)[::-1] / experiment.training.batch_size)
+    return steps[(2 * np.arange(count) + 1) * len(steps) // (2 * count)]
+
+
+def _accelerator_chunk(steps: np.ndarray, most: int, step_bytes: float) -> int:
+    """The quickest chunk, if each of its lanes runs as long as its first, even an empty one."""
+
+    def cost(chunk: int) -> float:
+        return float(steps[::chunk].sum() * (_LAUNCH_BYTES + chunk * step_bytes))
+
+    return min(range(1, min(most, len(steps)) + 1), key=cost)
 
 
 def _examples_per_chunk(

@@ -100,7 +100,9 @@ _average_windows.defvjp(lambda x: (_average_windows(x), None), _spread_windows)
 
 
 @functools.partial(jax.jit, static_argnames="pool")  # Traced once for all steps.
-def _step(neuron: Neuron, state: PyTree, current: jax.Array, pool: bool) -> tuple[PyTree, jax.Array]:
+def _step(
+    neuron: Neuron, state: PyTree, current: jax.Array, pool: bool
+) -> tuple[PyTree, jax.Array]:
     state, spikes = neuron.step(state, current)
     return state, _average_windows(spikes) if pool else spikes
 

@@ -199,9 +199,7 @@ class Recurrent(nn.Module):
         neuron = _own_neuron(self)
 
         def advance(carry: Any, current: jax.Array) -> tuple[Any, jax.Array]:
-            state, spikes = neuron.step(
-                carry[0], current + dense_product(carry[1], kernel)
-            )
+            state, spikes = neuron.step(carry[0], current + dense_product(carry[1], kernel))
             return (state, spikes), spikes
 
         held = (

@@ -1,11 +1,13 @@
 """Submits a sweep as a Slurm job array, through submitit."""
 
+import contextlib
 import getpass
 import logging
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,9 @@ _JOBS, _MINUTES = 16, 60
 _MAX_REQUEUES = 100
 # Requeueing is all that the warning must leave time for, since a folder survives any exit.
 _WARNING_S = 20
+# How sbatch finds the cluster, and the options for which sites set it defaults.
+_CLUSTER = "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"
+_SITE_DEFAULTS = "account", "partition", "qos", "reservation", "constraint"
 
 
 def sbatch_options(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,9 +41,11 @@ def sbatch_options(given: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in options.items():
         if not key.isidentifier() or not str(value).isprintable():
             raise InputError(f"{key}={value!r} is no option of sbatch.")
-        if re.fullmatch("array|output|error|signal|chdir|nodes|ntasks.*", key):
+        alone = re.fullmatch("nodes|ntasks.*", key) and str(value) == "1"
+        if re.fullmatch("array|output|error|signal|chdir|nodes|ntasks.*", key) and not alone:
             raise InputError(f"jswarm sets sbatch's {key} itself. Each job is one process.")
-    return {"job_name": "jswarm", "time": _MINUTES, "requeue": True} | options
+    requeue = {} if "no_requeue" in options else {"requeue": True}
+    return {"job_name": "jswarm", "time": _MINUTES, "ntasks": 1} | requeue | options
 
 
 def submit(points: list[Point], folder: Path, options: Options, sbatch: dict[str, Any]) -> None:
@@ -67,7 +74,8 @@ def submit(points: list[Point], folder: Path, options: Options, sbatch: dict[str
             wckey=None,
         )
         try:
-            jobs = executor.submit_array([Assignment.of(s, folder, options) for s in shares])
+            with _clean_environment(sbatch):
+                jobs = executor.submit_array([Assignment.of(s, folder, options) for s in shares])
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the jobs: {str(error).strip()}") from None
         for job, share in zip(jobs, shares, strict=True):
@@ -75,6 +83,22 @@ def submit(points: list[Point], folder: Path, options: Options, sbatch: dict[str
                 entries[point.name]["job"] = job.job_id
     array = jobs[0].job_id.partition("_")[0]
     _log.info(f"Submitted {len(free):,} points as {count:,} jobs of Slurm's job {array}.")
+
+
+@contextlib.contextmanager
+def _clean_environment(sbatch: Mapping[str, Any]) -> Iterator[None]:
+    """Hides what describes the launcher's own job or machine, since a job inherits it all."""
+    from submitit.helpers import clean_env
+
+    # sbatch lets its variables override a script's options, so they stay only as defaults.
+    unset = [f"SBATCH_{key.upper()}" for key in _SITE_DEFAULTS if key not in sbatch]
+    kept = {name: os.environ[name] for name in [*_CLUSTER, *unset] if name in os.environ}
+    wants_gpus = any(
+        "gpu" in key or (key == "gres" and "gpu" in str(x)) for key, x in sbatch.items()
+    )
+    with clean_env(["CUDA_VISIBLE_DEVICES", *["JAX_PLATFORMS"] * wants_gpus]):
+        os.environ.update(kept)
+        yield
 
 
 def _jobs_alive() -> set[str]:

@@ -18,7 +18,8 @@ from jswarm.data import Data
 from jswarm.runs import hosts
 from jswarm.runs.execution import callbacks
 from jswarm.runs.execution.batch import Layout, drive
-from jswarm.runs.execution.compilation import in_32_bits, persistent_cache
+from jswarm.runs.execution.cache import persistent_cache
+from jswarm.runs.execution.compilation import in_32_bits
 from jswarm.runs.execution.devices import for_sweep
 from jswarm.runs.execution.run import Run
 from jswarm.runs.storage.folder import RunFolder

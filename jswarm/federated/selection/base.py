@@ -101,6 +101,10 @@ class Selection(Stateful, Protocol):
         """The most UAVs that it ever invites. Memory for updates follows this."""
         return uavs
 
+    def usual_count(self, uavs: int, classes: int) -> int:
+        """About how many it invites. An accelerator trains no more than this at once."""
+        return self.capacity(uavs)
+
     def lowest_battery(self) -> float | None:
         """The level below which it never invites a UAV, if any. One that perches then recharges."""
         return None

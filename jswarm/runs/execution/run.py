@@ -3,6 +3,7 @@
 import datetime
 import logging
 import time
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +19,12 @@ from jswarm.runs import hosts
 from jswarm.runs.config.plan import Plan
 from jswarm.runs.execution import callbacks
 from jswarm.runs.execution.budget import Budget
-from jswarm.runs.execution.compilation import quick_init
+from jswarm.runs.execution.compilation import last_score, quick_init
 from jswarm.runs.model.trained import describe_model
 from jswarm.runs.storage.folder import RunFolder
-from jswarm.runs.storage.summary import LastScores, environment, summarize
+from jswarm.runs.storage.summary import LastScores, device_kind, environment, summarize
 from jswarm.runs.storage.tables import Totals, partition_csv, tabulate
-from jswarm.simulation import History, Record, State, init, score
+from jswarm.simulation import History, Record, State, init
 
 _RETRY_S = 0.5
 _log = logging.getLogger(__name__)
@@ -45,8 +46,7 @@ class Run:
         self.data, self.folder, self.on_round = data, folder, on_round
         self.totals = Totals(**header.get("totals", {}))
         self.plan = plan.resumed(self.totals.rounds, header.get("planned_rounds"), folder.path)
-        # Other widths would round differently, so a resumed run keeps those it began with.
-        self.widths = header.get("widths", widths)
+        self.widths = _widths(plan, widths, header)
         experiment = replace(self.plan.experiment, self.widths)
         self.budget = Budget(experiment, data, header.get("schedule"))
         self.experiment = trees.to_host(self.budget.experiment)
@@ -120,7 +120,7 @@ class Run:
             return self._summarize("diverged")
         if self.totals.rounds % self.experiment.evaluation.every and self.state.model is not None:
             # Only for the summary: a row with a score would differ from a longer run's.
-            final = score(self.experiment, self.data, self.state.model)
+            final = last_score(self.experiment, self.data, self.state.model)
             self.scores = self.scores.after(*trees.stack([final]))
         ended_early = self.ending == "spent" or self.totals.rounds < self.plan.setup.rounds
         return self._summarize(str(self.ending) if ended_early else "finished")
@@ -152,7 +152,7 @@ class Run:
     def _execution(self) -> dict[str, Any]:
         wall_s = round(time.monotonic() - self.began, 3)
         times = {"started": self.started, "wall_s": wall_s, "compile_s": round(self.compile_s, 3)}
-        return {"widths": self.widths} | times
+        return {"widths": self.widths, "device": device_kind()} | times
 
     def _provenance(self) -> dict[str, Any]:
         horizon = self.experiment.planned_rounds if self.plan.uses_horizon else None
@@ -164,6 +164,14 @@ class Run:
         summary = summarize(status, self.totals, self.scores, budget) | environment()
         self.summary = summary | self.layout | self._execution() | self._provenance()
         self.folder.write_json("summary.json", self.summary)
+
+
+def _widths(plan: Plan, fitted: dict[str, int], header: dict[str, Any]) -> dict[str, int]:
+    """Others would round differently, so a run keeps its own until it moves or is told."""
+    if header.get("device", "cpu") != device_kind():
+        return fitted
+    told = {key: x for key, x in fitted.items() if attrgetter(key)(plan.experiment) is not None}
+    return header.get("widths", fitted) | told
 
 
 def _now() -> str:

@@ -15,8 +15,9 @@ from jswarm.runs.config import presets
 from jswarm.runs.config.plan import Config, Plan
 from jswarm.runs.execution import callbacks
 from jswarm.runs.execution.batch import Layout, drive
+from jswarm.runs.execution.cache import persistent_cache
 from jswarm.runs.execution.callbacks import OnRound
-from jswarm.runs.execution.compilation import in_32_bits, persistent_cache
+from jswarm.runs.execution.compilation import in_32_bits
 from jswarm.runs.execution.devices import for_run
 from jswarm.runs.execution.run import Run
 from jswarm.runs.storage.folder import RunFolder

@@ -18,7 +18,7 @@ import pandas as pd
 from jswarm.core import checkpoint
 from jswarm.core.errors import InputError
 from jswarm.core.files import PARTIAL, atomic_write, write_text
-from jswarm.core.run_format import CORRECTION, ERROR_FILE
+from jswarm.core.run_format import CORRECTION, ERROR_FILE, WIDTH_KEYS
 from jswarm.core.settings import Settings, flatten
 from jswarm.runs import hosts
 from jswarm.runs.storage.identity import Identity, differences
@@ -116,6 +116,7 @@ class RunFolder:
             changed = differences(stored, shared)
         else:
             changed = []
+        changed = [key for key in changed if key not in WIDTH_KEYS]
         if changed and all(key.startswith(CORRECTION) for key in changed):
             fixes = " and ".join(key.removeprefix(CORRECTION) for key in changed)
             raise InputError(

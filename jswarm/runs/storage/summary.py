@@ -44,6 +44,10 @@ def silent_layers(scores: Scores, row: int) -> str | None:
 
 
 @functools.cache
+def device_kind() -> str:
+    return str(jax.local_devices()[0].device_kind)
+
+
 def environment() -> dict[str, Any]:
     """The versions and the device in use."""
     versions = {
@@ -51,7 +55,7 @@ def environment() -> dict[str, Any]:
     }
     return {
         "versions": versions | {"python": platform.python_version()},
-        "device": jax.local_devices()[0].device_kind,
+        "device": device_kind(),
     }
 
 

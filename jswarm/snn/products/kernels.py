@@ -4,7 +4,6 @@ An event is such an entry: a label, which says which row of the other operand it
 Each kernel lists events, and sums the rows that they pick. Every array is float32 and contiguous.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -18,7 +17,7 @@ from jswarm.snn.products.simd import LANES, SET_BITS, append_nonzero, copy_row, 
 _BLOCK_FLOATS = 2**16
 _MAX_BLOCK_ROWS, _MIN_BLOCK_ROWS = 256, 32
 
-_inline = functools.partial(numba.njit, inline="always")
+_inline: Any = numba.njit(inline="always")
 
 
 def _kernel(*ranks: int) -> Any:
@@ -98,7 +97,9 @@ def matmul_weight_gradient(x: Any, cotangent: Any, out: Any) -> None:
     for first in range(0, rows, block):
         count = 0
         for row in range(min(block, rows - first)):
-            count = _find(found[0], found[1], count, flat, (first + row) * inputs, inputs, row << bits)
+            count = _find(
+                found[0], found[1], count, flat, (first + row) * inputs, inputs, row << bits
+            )
         room = _by_input(found, count, bits, lists, ends)
         for c in range(inputs):
             events = lists[0], lists[1], c * room, ends[c]
@@ -173,7 +174,9 @@ def convolve_weight_gradient(x: Any, cotangent: Any, out: Any) -> None:
                 for b in range(examples):
                     copy_row(padded, b * image + at, cotangent, (pixel + b) * features, features)
                 label = (row * stride + column) << bits
-                count = _find(found[0], found[1], count, flat, pixel * inputs, examples * inputs, label)
+                count = _find(
+                    found[0], found[1], count, flat, pixel * inputs, examples * inputs, label
+                )
             room = _by_input(found, count, bits, lists, ends)
             for b, c, i in np.ndindex(examples, inputs, tall):
                 events = lists[0], lists[1], (b * inputs + c) * room, ends[b * inputs + c]

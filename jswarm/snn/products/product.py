@@ -83,7 +83,7 @@ def _backward(
     kind: ModuleType, event_driven: bool, precision: str | None, saved: Any, cotangent: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, weights = saved
-    of_weights = functools.partial(kind.weight_gradient, shape=weights.shape)
+    of_weights: events.Product = functools.partial(kind.weight_gradient, shape=weights.shape)
     of_weights = events.or_dense(of_weights, kind.KERNELS[1]) if event_driven else of_weights
     # Without the barrier, XLA would compute the cotangent once for each use.
     cotangent = jax.lax.optimization_barrier(cotangent)

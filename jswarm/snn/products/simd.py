@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 8
 """The entries that `append_nonzero` tests at once."""
@@ -27,6 +26,8 @@ SET_BITS = np.argsort(
 _STRIPS = 96, 64, 32, 16, 8, 4, 1
 _VECTOR = 16
 _FUSED = ("contract",)  # A product and its sum may be one instruction.
+
+intrinsic: Any = extending.intrinsic  # Its own annotations count `typing` among the arguments.
 
 
 class _Array:

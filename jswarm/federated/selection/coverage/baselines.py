@@ -33,6 +33,9 @@ class RandomCover(BatteryAware):
     def capacity(self, uavs: int) -> int:
         return min(self.max_count, uavs)
 
+    def usual_count(self, uavs: int, classes: int) -> int:
+        return min(classes, self.capacity(uavs))
+
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         uavs = len(roster.eligible)
         capacity = self.capacity(uavs)

@@ -72,6 +72,9 @@ class ClassCoverage(BatteryAware):
         check_exact_size(uavs)
         return min(self.count or self.max_count, uavs)
 
+    def usual_count(self, uavs: int, classes: int) -> int:
+        return min(self.count or classes, self.capacity(uavs))
+
     def invite(self, key: jax.Array, state: None, roster: Roster) -> tuple[Cohort, None]:
         problem = self.pose(roster)
         chosen = self.solve(problem)
