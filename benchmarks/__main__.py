@@ -3,7 +3,8 @@
     python -m benchmarks --mnist=DIR --speech=DIR [--peer_python=PATH] [--device=cuda] [--wide]
 
 A round is every client's training, the average, and a score on the test split. Each contestant
-has a process of its own and the same shards and first weights, and its fastest round counts. The
+has a process of its own and the same shards and first weights, and its fastest round counts.
+jswarm's time follows its firing rates, so it is timed with fresh weights and with trained ones. The
 exit code is 1 if a peer fails, or if its loss or gradient differs from jswarm's.
 """
 
@@ -75,26 +76,24 @@ def row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def show(name: str, label: str, result: dict, ours: dict, agreement: str) -> None:
-    seconds = min(result["round_s"])
-    times = (
-        f"{seconds:.3g} s",
-        f"{seconds / min(ours['round_s']):.2f}x",
-        f"{result['start_s']:.0f} s",
-    )
-    memory, accuracy = f"{result['peak_bytes'] / 1e9:.1f} GB", f"{result['accuracy']:.1%}"
+def show(name: str, label: str, result: dict, leads: str, agreement: str) -> None:
+    times = f"{min(result['round_s']):.3g} s", leads, f"{result['start_s']:.0f} s"
+    memory = f"{result['peak_bytes'] / 1e9:.2f} GB"
+    accuracy = f"{result['accuracy']:.1%}" if "accuracy" in result else ""
     row(name, f"{label} ({result['version']})", *times, memory, accuracy, agreement)
 
 
 def compare(name: str, workload: Workload, path: Path, peers: list[Peer]) -> tuple[bool, dict]:
     """Whether every peer agrees with jswarm, and the last one's result."""
     command = [sys.executable, "-m", "benchmarks.contestant", workload.preset]
-    ours = result = run_together(
-        [[*command, json.dumps(overrides(workload)), workload.rounds, path]], _TUNED
-    )
-    show(name, "jswarm", ours, ours, "")
-    floor_s, agreed = float(np.load(path)["floor_s"]), True
-    row("", "The floor", f"{floor_s:.3g} s", f"{floor_s / min(ours['round_s']):.2f}x", *[""] * 4)
+    command += [json.dumps(overrides(workload)), workload.rounds, workload.training_rounds, path]
+    ours = result = run_together([command], _TUNED)
+    fresh, trained = ours["round_s"][: workload.rounds], ours["round_s"][-workload.rounds :]
+    untrained = {key: value for key, value in ours.items() if key != "accuracy"}
+    show(name, "jswarm, fresh", untrained | {"round_s": fresh}, "", "")
+    show("", "jswarm, trained", ours | {"round_s": trained}, "", "")
+    row("", "The dense floor", f"{float(np.load(path)['floor_s']):.3g} s", *[""] * 5)
+    agreed = True
     for peer in peers:
         try:
             result = run_peer(peer, path, peer.rounds or workload.rounds)
@@ -105,13 +104,14 @@ def compare(name: str, workload: Workload, path: Path, peers: list[Peer]) -> tup
         pairs = zip(result["check"], ours["check"], strict=True)
         error = max(abs(theirs / mine - 1) for theirs, mine in pairs if theirs is not None)
         agreed &= math.isfinite(error) and error < peer.tolerance
-        show("", peer.label, result, ours, f"{error:.0e}")
+        leads = (f"{min(result['round_s']) / min(own):.2f}x" for own in (fresh, trained))
+        show("", peer.label, result, ", ".join(leads), f"{error:.0e}")
     return agreed, result
 
 
 def compare_sweep(folder: Path) -> None:
     """64 points through the command, from cold to exit, beside a loop that starts for free."""
-    workload = HEADLINE["mrad"]._replace(rounds=2 * _SWEEP_ROUNDS)
+    workload = HEADLINE["mrad"]._replace(rounds=2 * _SWEEP_ROUNDS, training_rounds=0)
     command = [
         sys.executable,
         "-m",
@@ -140,9 +140,17 @@ def compare_sweep(folder: Path) -> None:
         row("", "That loop, 32 times", f"{theirs_s:.3g} s", f"{theirs_s / ours_s:.2f}x", *[""] * 4)
 
 
+def vector_width() -> str:
+    """The dense products' speed, and so every lead, depends on it."""
+    widths = {"AVX512F": "AVX-512", "AVX2": "AVX2 (256 bits)", "ASIMD": "NEON (128 bits)"}
+    features = np._core._multiarray_umath.__cpu_features__
+    return next((width for flag, width in widths.items() if features.get(flag)), "narrow vectors")
+
+
 def main(argv: list[str]) -> int:
     os.environ |= {"JAX_PLATFORMS": _DEVICE.value, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    row("Workload", "Contestant", "Round", "Ratio", "Start", "Memory", "Accuracy", "Differs by")
+    print(f"{len(os.sched_getaffinity(0))} cores, with {vector_width()}.\n")
+    row("Workload", "Contestant", "Round", "Lead", "Start", "Memory", "Accuracy", "Differs by")
     row(*["---"] * 8)
     agreed = True
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,8 @@
 """jswarm as a contestant. It leaves its data and its weights in a file, for the peers.
 
-python -m benchmarks.contestant PRESET OVERRIDES_JSON ROUNDS WORKLOAD.npz
+python -m benchmarks.contestant PRESET OVERRIDES_JSON REPEATS TRAINING_ROUNDS WORKLOAD.npz
+
+It repeats the first round, trains for some more, and repeats the one after those.
 """
 
 from benchmarks.race import Contestant, race  # isort: skip (its clock starts before JAX's import)
@@ -9,6 +11,7 @@ import dataclasses
 import json
 import sys
 import time
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -43,6 +46,16 @@ class Ours:
         self.state, record = self.step(*self.arguments, self.state)
         return float(record.test.accuracy)
 
+    def fresh_then_trained(self, repeats: int, training_rounds: int) -> Iterator[float]:
+        """Runs a round for each item. The time of one follows its firing rates."""
+        for rounds_after in (training_rounds, 0):
+            start = self.state
+            for _ in range(repeats):
+                self.state = start
+                yield self.run_round()
+            for _ in range(rounds_after):
+                yield self.run_round()
+
     def check(self) -> tuple[float, float]:
         experiment = self.experiment
         dataset = self.data.dataset
@@ -76,7 +89,7 @@ class Ours:
         np.savez(path, settings=json.dumps(flatten(self.config.to_dict())), **arrays)
 
     def floor_s(self) -> float:
-        """The time of a round's multiplications alone, at the rate of a large matrix product."""
+        """The time of a dense round's multiplications, at the rate of a large matrix product."""
         dataset, model = self.data.dataset, self.first.model
         activity = self.experiment.classifier(self.data).observe(model, dataset.blank_batch())[1]
         macs = [layer.connections * layer.passes for layer in activity.synapses.values()]
@@ -93,5 +106,8 @@ class Ours:
 
 if __name__ == "__main__":
     ours = Ours(sys.argv[1], json.loads(sys.argv[2]))
-    race(Contestant(f"jax {jax.__version__}", ours.run_round, ours.check), int(sys.argv[3]))
-    ours.save(sys.argv[4])
+    repeats, training_rounds = map(int, sys.argv[3:5])
+    rounds = ours.fresh_then_trained(repeats, training_rounds)
+    contestant = Contestant(f"jax {jax.__version__}", rounds.__next__, ours.check)
+    race(contestant, 2 * repeats + training_rounds)
+    ours.save(sys.argv[5])

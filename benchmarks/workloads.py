@@ -17,10 +17,14 @@ class Workload(NamedTuple):
     preset: str
     overrides: dict[str, Any]
     peers: list[Peer]
-    rounds: int = 3
+    rounds: int = 3  # of which the fastest counts
+    training_rounds: int = 3  # between jswarm's fresh weights and its trained ones
 
     def changed(self, overrides: dict[str, Any], *peers: Peer) -> Workload:
-        return Workload(self.preset, self.overrides | overrides, list(peers), 3)
+        """The same with other settings, beside each peer in one process and in one a core."""
+        settings = self.overrides | overrides
+        split = map(_on_each_core, peers) if settings.get("uavs") != 1 else ()
+        return Workload(self.preset, settings, [*peers, *split], rounds=2, training_rounds=1)
 
 
 def _on_each_core(peer: Peer) -> Peer:
@@ -51,6 +55,8 @@ HEADLINE = {
             Peer("SpikingJelly, clients in groups", "shang.grouped", devices=_GPU),
             Peer("SpikingJelly, stock", "shang.stock", tuned=False, rounds=1),
         ],
+        rounds=2,
+        training_rounds=2,
     ),
     "pereira": Workload(
         "pereira",
@@ -60,6 +66,7 @@ HEADLINE = {
             _on_each_core(_OPACUS),
             Peer("snnTorch with Opacus, stock", "pereira.stock", False),
         ],
+        training_rounds=9,
     ),
     "pereira_plain": Workload(
         "pereira",
@@ -71,6 +78,7 @@ HEADLINE = {
             # Each layer lags a step, so the later ones get their biases early.
             Peer("Spyx, stock", "spyx_pereira.stock", tuned=False, tolerance=0.05),
         ],
+        training_rounds=29,
     ),
     "mrad": Workload(
         "mrad",

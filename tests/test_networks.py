@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 import jswarm
 from jswarm import federated, snn
-from jswarm.snn.products.convolution import convolve, convolve_plainly
+from jswarm.snn.products import dense_product
+from jswarm.snn.products.convolution import convolve_plainly
 from tests import helpers
 
 
@@ -55,7 +56,7 @@ def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
         (jax.vmap, (x, kernels)),
         (lambda f: jax.vmap(f, (0, None)), (x, kernels[0])),
     ):
-        actual = helpers.with_gradients(wrap(convolve), *arguments)
+        actual = helpers.with_gradients(wrap(dense_product), *arguments)
         expected = helpers.with_gradients(wrap(convolve_plainly), *arguments)
         chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
 
@@ -63,7 +64,9 @@ def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
 def test_a_kernel_gradient_in_uneven_tiles_agrees_too():
     x = jax.random.normal(helpers.key(2), (2, 23, 19, 37, 2))
     kernel = jax.random.normal(helpers.key(3), (5, 3, 2, 48))
-    actual, expected = (helpers.with_gradients(f, x, kernel) for f in (convolve, convolve_plainly))
+    actual, expected = (
+        helpers.with_gradients(f, x, kernel) for f in (dense_product, convolve_plainly)
+    )
     chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=2e-3)
 
 

@@ -23,10 +23,12 @@ def test_a_sweep_survives_requeues_and_a_kill_with_every_point_exactly_once(tmp_
     settings |= {"selection.folder": str(tmp_path), "selection.pause_s": 0.03}
     folder = tmp_path / "a sweep"
     command = ["sweep", *helpers.flags(settings), "--over=seed=0..5", f"--workdir={folder}"]
-    command += ["--slurm=partition=main,time=0:30:00", "--jobs=3"]
+    command += ["--slurm=partition=main,time=0:30:00,oversubscribe", "--jobs=3"]
 
     def launch():
-        helpers.finish(helpers.start(*command, cwd=helpers.ROOT))
+        # As from inside another job. Inherited, either would make these jobs fail.
+        job = {"SLURM_CPU_BIND": "nonsense", "SBATCH_PARTITION": "absent"}
+        helpers.finish(helpers.start(*command, cwd=helpers.ROOT, env=os.environ | job))
         return jswarm.status(folder)
 
     def queue():

@@ -89,9 +89,9 @@ def compile_step(
     return lowered.compile(compiler_options())
 
 
-def compiler_options(platform: str | None = None) -> dict[str, Any]:
-    """Those for a platform, by default JAX's. Whatever `XLA_FLAGS` names is left to it."""
-    options = {"cpu": _CPU_OPTIONS, "gpu": _GPU_OPTIONS}.get(platform or jax.default_backend(), {})
+def compiler_options() -> dict[str, Any]:
+    """Those for JAX's platform. Whatever `XLA_FLAGS` names is left to it."""
+    options = {"cpu": _CPU_OPTIONS, "gpu": _GPU_OPTIONS}.get(jax.default_backend(), {})
     flags = os.environ.get("XLA_FLAGS", "")
     return known_options(**{name: x for name, x in options.items() if name not in flags})
 

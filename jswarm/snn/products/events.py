@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -21,6 +22,9 @@ MAX_DENSITY = 0.3
 
 MIN_MULTIPLICATIONS = 2**20
 """A smaller dense product takes little longer than the call to a kernel."""
+
+SWITCH = "JSWARM_SPIKE_KERNELS"
+"""The environment variable that turns the kernels off, if it is 0."""
 
 _SAMPLED_ROWS, _SAMPLED_ENTRIES = 16, 2**11
 
@@ -44,8 +48,16 @@ def suits(x: jax.Array, weights: jax.Array) -> bool:
         math.prod(x.shape[:-1]) * weights.size >= MIN_MULTIPLICATIONS
         and x.dtype == weights.dtype == jnp.float32
         and jax.default_backend() == "cpu"
+        and os.environ.get(SWITCH) != "0"
+        and not (_has_mesh_type(x) or _has_mesh_type(weights))
         and kernels() is not None
     )
+
+
+def _has_mesh_type(x: jax.Array) -> bool:
+    """Whether its type says how it is dealt over devices, which a callback's result can't."""
+    kind = jax.typeof(x)
+    return any(kind.sharding.spec) or bool(kind.manual_axis_type.varying)
 
 
 def or_dense(dense: Product, kernel: str) -> Product:

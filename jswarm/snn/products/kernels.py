@@ -66,9 +66,9 @@ def _by_input(found: Any, count: int, bits: int, lists: Any, ends: Any) -> int:
     for c in range(len(ends)):
         ends[c] = c * room
     for event in range(count):
-        c = np.uint32(found_labels[event] & (1 << bits) - 1)
-        labels[ends[c]], values[ends[c]] = found_labels[event] >> bits, found_values[event]
-        ends[c] += 1
+        own = np.uint32(found_labels[event] & (1 << bits) - 1)
+        labels[ends[own]], values[ends[own]] = found_labels[event] >> bits, found_values[event]
+        ends[own] += 1
     return room
 
 

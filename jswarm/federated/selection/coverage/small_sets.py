@@ -47,7 +47,7 @@ def search(problem: Problem) -> np.ndarray | None:
     power, battery = power[order].astype(np.int64), battery[order]
     uavs = _Sets(order[None], counts[order].T, power, battery, battery)
     singles = [uavs.take(slice(j, j + 1)) for j in range(len(order))]
-    classes, most_classes = counts.shape[1], max((counts > 0).sum(1).max(), 1)
+    classes, most_classes = counts.shape[1], max(int((counts > 0).sum(1).max()), 1)
     min_size = max(int(problem.min_size), math.ceil(problem.reachable.sum() / most_classes))
     if min_size > _MAX_SIZE:
         return None
