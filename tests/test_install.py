@@ -15,21 +15,27 @@ from tests import helpers
 pytestmark = pytest.mark.install
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_package_runs_quickstart(tmp_path, route):
+def test_an_installed_package_runs_quickstart_and_the_walkthroughs(tmp_path):
     def call(*command):
         subprocess.run(command, check=True, cwd=tmp_path)
 
+    def quickstart(name):
+        call(scripts / "jswarm", "train", f"--workdir={name}")
+        return json.loads((tmp_path / name / "summary.json").read_text())["test_accuracy"]
+
     call(sys.executable, "-m", "venv", "venv")
     scripts = tmp_path / "venv" / "bin"
-    if route == "wheel":
-        call(scripts / "pip", "wheel", "--quiet", "--no-deps", helpers.ROOT)
-    (target,) = tmp_path.glob("*.whl") if route == "wheel" else [f"git+{helpers.ROOT.as_uri()}"]
-    call(scripts / "pip", "install", "--quiet", target, "nir", "tensorboardX")
-    call(scripts / "jswarm", "train", "--workdir=run")
-    assert json.loads((tmp_path / "run" / "summary.json").read_text())["test_accuracy"] >= 0.75
-    if route == "wheel":
-        walk_through(tmp_path, f"{scripts}{os.pathsep}{os.environ['PATH']}")
+    install = scripts / "pip", "install", "--quiet", "--no-compile"
+    # From a repository, and without Numba.
+    call(*install, f"git+{helpers.ROOT.as_uri()}")
+    assert quickstart("dense") >= 0.75
+
+    call(scripts / "pip", "uninstall", "--quiet", "--yes", "jswarm")
+    call(scripts / "pip", "wheel", "--quiet", "--no-deps", helpers.ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    call(*install, f"{wheel}[cpu,nir]", "tensorboardX")
+    assert quickstart("events") >= 0.75
+    walk_through(tmp_path, f"{scripts}{os.pathsep}{os.environ['PATH']}")
 
 
 def walk_through(folder, path):

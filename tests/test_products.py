@@ -108,6 +108,14 @@ def test_sparse_rows_go_to_the_kernels_and_heavy_ones_do_not(shapes, plain, call
     assert sorted(map(calls.count, set(calls))) == [2, 2]
 
 
+def test_a_narrow_convolution_goes_to_the_kernels_even_if_dense(calls):
+    x, kernel = draw((2, 14, 14, 6, 8)), draw((3, 3, 8, 8))
+    actual = helpers.with_gradients(snn.spike_product, x, kernel)
+    expected = helpers.with_gradients(convolution.convolve_plainly, x, kernel)
+    chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-3)
+    assert calls == ["convolve"] * 2
+
+
 def test_no_row_of_a_vmap_changes_another_by_a_single_bit():
     """Else one example could flip another's spikes, and move a clipped sum by over the bound."""
     weights, own = draw(MATRIX[1]), draw(MATRIX[0], 0.2)
@@ -135,7 +143,7 @@ def test_per_example_clipping_and_second_derivatives_agree_with_the_dense_path(c
 
 
 def test_a_few_rows_have_the_plain_derivatives_in_both_modes():
-    x, weights = draw((10, 7)), draw((7, 5))
+    x, weights = draw((3, 70)), draw((70, 60))
     for derivative in (jax.jacfwd, jax.jacrev):
         actual, expected = (
             jax.jit(derivative(f, (0, 1)))(x, weights) for f in (dense_product, jnp.matmul)

@@ -4,17 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from jswarm.core.errors import InputError
-from jswarm.core.run_format import CORRECTION, FREE_KEYS, NON_PRIVATE_FOLDER
+from jswarm.core.run_format import CORRECTION, FREE_KEYS, NON_PRIVATE_FOLDER, WIDTH_KEYS
 from jswarm.report.provenance import Provenance, with_one_form_of_code
 from jswarm.report.reading import RunTables, read_run
 
 # These change no more than rounding, or which columns are recorded.
-_WITHOUT_EFFECT = (
-    "training.clients_per_chunk",
-    "training.examples_per_chunk",
-    "evaluation.",
-    "rates.record",
-)
+_WITHOUT_EFFECT = (*WIDTH_KEYS, "evaluation.", "rates.record")
 
 
 def read_reference(folder: Path, run: RunTables, reference: Path | None) -> RunTables | None:

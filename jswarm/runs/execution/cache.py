@@ -2,11 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
-from compression import zstd
 from pathlib import Path
 from typing import Any
 
 import jax
+from jax._src.compilation_cache import decompress_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 from jswarm.data.download import cache_folder
@@ -62,8 +62,8 @@ def _remove_damaged(folder: Path) -> None:
 
 def _is_whole(entry: bytes) -> bool:
     try:
-        return bool(zstd.decompress(entry))
-    except zstd.ZstdError:
+        return bool(decompress_executable(entry))
+    except Exception:  # Its class depends on which codec JAX found.
         return False
 
 

@@ -17,9 +17,15 @@ def forward(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return lax.platform_dependent(x, kernel, cpu=cpu_convolution.forward, default=elsewhere)
 
 
-def input_gradient(cotangent: jax.Array, kernel: jax.Array) -> jax.Array:
+def transposed(kernel: jax.Array) -> jax.Array:
+    """The kernel that takes the cotangent to the input's gradient."""
     # The barrier keeps XLA from folding the mirror into a convolution of another layout.
-    return forward(cotangent, lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3)))
+    return lax.optimization_barrier(kernel[::-1, ::-1].swapaxes(2, 3))
+
+
+def is_narrow(kernel: jax.Array) -> bool:
+    """Whether it has so few outputs that XLA is slower than events, even with no zero to skip."""
+    return kernel.shape[-1] <= 8
 
 
 def weight_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:

@@ -6,15 +6,18 @@ and `vmap`'s grouped ones are neither, and run up to 30 times slower.
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.custom_batching import custom_vmap, sequential_vmap
 
 # With fewer output channels, XLA turns to a kernel that is slower than computing spare ones.
 _MIN_FEATURES = 17
+_MAX_WRITTEN_OUT = 9  # weights for each output
 # A tile of a cotangent fits a core's own cache, and has enough examples to fill a vector.
 _TILE_BYTES, _VECTOR = 2**19, 16
 # Bands of rows are quicker to copy than groups of examples, but each is compiled on its own.
@@ -33,12 +36,23 @@ def forward(x: jax.Array, kernel: jax.Array) -> jax.Array:
     Edges are the slow part of the CPU's kernel, and one wide image has few.
     """
     t, h, w, b, c = x.shape
+    if math.prod(kernel.shape[:3]) <= _MAX_WRITTEN_OUT:
+        return _written_out(x, kernel)
     rows, columns = kernel.shape[0] // 2, kernel.shape[1] // 2 * b
     padding = [(rows, rows), (columns, columns)]
     features = kernel.shape[-1]
     kernel = jnp.pad(kernel, [(0, 0)] * 3 + [(0, max(_MIN_FEATURES - features, 0))])
     wide = nhwc(x.reshape(t, h, w * b, c), kernel, padding, rhs_dilation=(1, b))
     return wide.reshape(t, h, w, b, -1)[..., :features]
+
+
+def _written_out(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A sum of shifted images, which XLA makes one loop. It suits a first layer on one channel."""
+    (_, h, w, _, _), (tall, wide, channels, _) = x.shape, kernel.shape
+    padding = [(0, 0), (tall // 2,) * 2, (wide // 2,) * 2, (0, 0), (0, 0)]
+    padded, taps = lax.optimization_barrier(jnp.pad(x, padding)), np.ndindex(tall, wide, channels)
+    terms = (padded[:, i : i + h, j : j + w, :, c, None] * kernel[i, j, c] for i, j, c in taps)
+    return lax.optimization_barrier(functools.reduce(jnp.add, terms))
 
 
 @forward.def_vmap

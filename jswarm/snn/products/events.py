@@ -36,8 +36,8 @@ def kernels() -> ModuleType | None:
     """The compiled kernels; or None without Numba, which lags new releases of NumPy."""
     try:
         from jswarm.snn.products import kernels
-    except ImportError as error:
-        _log.info(f'Install jswarm with ".[cpu]" for faster spiking layers ({error}).')
+    except (ImportError, RuntimeError) as error:  # The latter, if it has nowhere to cache them.
+        _log.info(f'Spiking layers are slower without Numba, from ".[cpu]": {error}')
         return None
     return kernels
 
@@ -60,8 +60,8 @@ def _has_mesh_type(x: jax.Array) -> bool:
     return any(kind.sharding.spec) or bool(kind.manual_axis_type.varying)
 
 
-def or_dense(dense: Product, kernel: str) -> Product:
-    """`dense`, but computed by the named kernel on a CPU if the first argument is sparse."""
+def product(dense: Product, kernel: str, always: bool = False) -> Product:
+    """`dense`, but computed by the named kernel on a CPU: `always`, or if `x` is sparse."""
 
     def callback(context: Any, out: Any, *inputs: Any) -> None:
         getattr(kernels(), kernel)(*map(np.asarray, inputs), np.asarray(out))
@@ -71,17 +71,19 @@ def or_dense(dense: Product, kernel: str) -> Product:
     @sequential_vmap
     def on_cpu(x: jax.Array, other: jax.Array) -> jax.Array:
         event_driven = buffer_callback(callback, jax.eval_shape(dense, x, other))
+        if always:
+            return event_driven(x, other)
         return lax.cond(_is_sparse(x), event_driven, dense, x, other)
 
     @jax.custom_jvp
-    def product(x: jax.Array, other: jax.Array) -> jax.Array:
+    def anywhere(x: jax.Array, other: jax.Array) -> jax.Array:
         return lax.platform_dependent(x, other, cpu=on_cpu, default=dense)
 
-    @product.defjvp
+    @anywhere.defjvp
     def for_second_derivatives(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-        return product(*inputs), jax.jvp(dense, inputs, tangents)[1]
+        return anywhere(*inputs), jax.jvp(dense, inputs, tangents)[1]
 
-    return product
+    return anywhere
 
 
 def _is_sparse(x: jax.Array) -> jax.Array:

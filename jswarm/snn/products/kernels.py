@@ -124,28 +124,32 @@ def convolve(x: Any, kernel: Any, out: Any) -> None:
     group = _group_size(image, batch)
     columns = np.empty(group * image, np.float32)
     labels, values = _lists(group * pixels * inputs)
-    starts = np.empty((group, pixels + 1), np.intp)
+    starts = np.empty((pixels + 1, group), np.intp)  # where each pixel's events begin
     for b in range(group):
-        starts[b, 0] = b * pixels * inputs
+        starts[0, b] = b * pixels * inputs
     for t in range(steps):
         for first in range(0, batch, group):
             examples = min(group, batch - first)
-            for row, column, b in np.ndindex(height, width, examples):
-                pixel = row * width + column
-                start = ((t * pixels + pixel) * batch + first + b) * inputs
-                count, label = starts[b, pixel], column * inputs
-                starts[b, pixel + 1] = _find(labels, values, count, flat, start, inputs, label)
+            for row, column in np.ndindex(height, width):
+                pixel, label = row * width + column, column * inputs
+                start = ((t * pixels + pixel) * batch + first) * inputs
+                for b in range(examples):
+                    starts[pixel + 1, b] = _find(
+                        labels, values, starts[pixel, b], flat, start + b * inputs, inputs, label
+                    )
             columns.fill(0)
-            for b, row, column in np.ndindex(examples, height, width):
-                left = column - wide // 2
-                begin, end = row * width + max(left, 0), row * width + min(left + wide, width)
-                events = labels, values, starts[b, begin], starts[b, end]
-                at = b * image + (column * stride + row) * features
-                sum_rows(columns, at, True, taps, (-left * inputs * span, span, span), events)
-            for row, column, b in np.ndindex(height, width, examples):
-                at = (((t * height + row) * width + column) * batch + first + b) * features
-                start = b * image + (column * stride + row + tall // 2) * features
-                copy_row(out, at, columns, start, features)
+            for b, row in np.ndindex(examples, height):
+                for column in range(width):
+                    left = column - wide // 2
+                    begin, end = row * width + max(left, 0), row * width + min(left + wide, width)
+                    events = labels, values, starts[begin, b], starts[end, b]
+                    at = b * image + (column * stride + row) * features
+                    sum_rows(columns, at, True, taps, (-left * inputs * span, span, span), events)
+            for row, column in np.ndindex(height, width):
+                at = (((t * height + row) * width + column) * batch + first) * features
+                start = (column * stride + row + tall // 2) * features
+                for b in range(examples):
+                    copy_row(out, at + b * features, columns, start + b * image, features)
 
 
 @_kernel(5, 5, 4)

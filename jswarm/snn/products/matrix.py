@@ -6,12 +6,14 @@ import jax.numpy as jnp
 from jswarm.snn.products.precision import in_precision
 
 KERNELS = "matmul", "matmul_weight_gradient"
-# Up to this many rows, the weights' gradient costs less to compute than to store and read again.
-_FEW_ROWS = 16
+# With so few rows, a large gradient costs less to compute in place than to store and read again.
+_FEW_ROWS, _MANY_WEIGHTS = 16, 2**12
 
 
 def forward(x: jax.Array, weights: jax.Array) -> jax.Array:
-    few = 0 < len(x) <= _FEW_ROWS and jax.default_backend() == "cpu"
+    few = (
+        0 < len(x) <= _FEW_ROWS and weights.size >= _MANY_WEIGHTS and jax.default_backend() == "cpu"
+    )
     return in_precision(_of_few_rows if few else jnp.matmul, x, weights)
 
 
@@ -30,8 +32,12 @@ def _tangent_by_rows(d_weights: jax.Array, y: jax.Array, x: jax.Array, _: jax.Ar
 _of_few_rows.defjvps(lambda d_x, y, x, weights: d_x @ weights, _tangent_by_rows)
 
 
-def input_gradient(cotangent: jax.Array, weights: jax.Array) -> jax.Array:
-    return in_precision(jnp.matmul, cotangent, weights.T)
+def transposed(weights: jax.Array) -> jax.Array:
+    return weights.T
+
+
+def is_narrow(weights: jax.Array) -> bool:
+    return False
 
 
 def weight_gradient(x: jax.Array, cotangent: jax.Array, shape: tuple[int, ...]) -> jax.Array:

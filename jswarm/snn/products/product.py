@@ -1,4 +1,7 @@
-"""The product of an input and weights, for dense layers and convolutions, and its gradients."""
+"""The product of an input and weights, for dense layers and convolutions, and its gradients.
+
+Its `kind` is the module `matrix` or `convolution`, which have the same functions.
+"""
 
 import functools
 import math
@@ -41,6 +44,7 @@ def spike_product(spikes: jax.Array, weights: jax.Array) -> jax.Array:
     return _product(spikes, weights, events.suits(spikes, weights))
 
 
+@functools.partial(jax.jit, static_argnames="event_driven", inline=True)
 def _product(x: jax.Array, weights: jax.Array, event_driven: bool) -> jax.Array:
     _check_shapes(x.shape, weights.shape)
     precision = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
@@ -74,7 +78,9 @@ def _with_gradients(
 def _forward(
     kind: ModuleType, event_driven: bool, precision: str | None, x: jax.Array, weights: jax.Array
 ) -> tuple[jax.Array, Any]:
-    forward = events.or_dense(kind.forward, kind.KERNELS[0]) if event_driven else kind.forward
+    forward = kind.forward
+    if event_driven:
+        forward = events.product(forward, kind.KERNELS[0], always=kind.is_narrow(weights))
     with jax.default_matmul_precision(precision):
         return forward(x, weights), (x, weights)
 
@@ -83,12 +89,16 @@ def _backward(
     kind: ModuleType, event_driven: bool, precision: str | None, saved: Any, cotangent: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     x, weights = saved
+    transposed, of_input = kind.transposed(weights), kind.forward
     of_weights: events.Product = functools.partial(kind.weight_gradient, shape=weights.shape)
-    of_weights = events.or_dense(of_weights, kind.KERNELS[1]) if event_driven else of_weights
+    if event_driven:
+        of_weights = events.product(of_weights, kind.KERNELS[1])
+        if kind.is_narrow(transposed):
+            of_input = events.product(of_input, kind.KERNELS[0], always=True)
     # Without the barrier, XLA would compute the cotangent once for each use.
     cotangent = jax.lax.optimization_barrier(cotangent)
     with jax.default_matmul_precision(precision):  # The caller's context may have ended.
-        return kind.input_gradient(cotangent, weights), of_weights(x, cotangent)
+        return of_input(cotangent, transposed), of_weights(x, cotangent)
 
 
 _with_gradients.defvjp(_forward, _backward)

@@ -6,6 +6,7 @@ these vectors onto whichever registers the CPU has. Nothing here checks a bound.
 Numba's cache watches only `kernels.py`: after an edit here, delete the `.nbi` files.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +24,7 @@ SET_BITS = np.argsort(
 ).astype(np.uint8)
 
 # A row is summed in strips. The widest leaves four of AVX2's sixteen registers free.
-_STRIPS = 96, 64, 32, 16, 8, 4, 1
+_STRIPS = 96, 64, 48, 32, 24, 16, 8, 4, 1
 _VECTOR = 16
 _FUSED = ("contract",)  # A product and its sum may be one instruction.
 
@@ -134,7 +135,7 @@ def sum_rows(typing: Any, out: Any, at: Any, add: Any, table: Any, rows: Any, ev
         )
 
         for column, size in _strips(builder, width, _STRIPS):
-            lanes = min(size, _VECTOR)
+            lanes = math.gcd(size, _VECTOR)
             places = [builder.add(column, column.type(i)) for i in range(0, size, lanes)]
             held = [out.load(builder.add(at, place), lanes) for place in places]
             totals = [
