@@ -118,7 +118,7 @@ def test_a_narrow_convolution_goes_to_the_kernels_even_if_dense(calls):
 
 def test_no_row_of_a_vmap_changes_another_by_a_single_bit():
     """Else one example could flip another's spikes, and move a clipped sum by over the bound."""
-    weights, own = draw(MATRIX[1]), draw(MATRIX[0], 0.2)
+    weights, own = draw(MATRIX[1]), draw(MATRIX[0], 0.1)
     each = jax.value_and_grad(lambda weights, x: jnp.sin(snn.spike_product(x, weights)).sum())
     each = jax.jit(jax.vmap(each, (None, 0)))
     light, heavy = (each(weights, np.stack([own, draw(own.shape, p, 1)])) for p in (0, 1))

@@ -10,6 +10,7 @@ from jswarm.snn.products import cpu_convolution
 from jswarm.snn.products.precision import in_precision
 
 KERNELS = "convolve", "convolve_weight_gradient"
+MAX_DENSITY = 0.3  # Above it, XLA on two cores is faster than a kernel on one.
 
 
 def forward(x: jax.Array, kernel: jax.Array) -> jax.Array:

@@ -17,9 +17,6 @@ from jax.experimental.buffer_callback import buffer_callback
 
 _log = logging.getLogger(__name__)
 
-MAX_DENSITY = 0.3
-"""The share of non-zero inputs above which the dense product is taken."""
-
 MIN_MULTIPLICATIONS = 2**20
 """A smaller dense product takes little longer than the call to a kernel."""
 
@@ -60,8 +57,8 @@ def _has_mesh_type(x: jax.Array) -> bool:
     return any(kind.sharding.spec) or bool(kind.manual_axis_type.varying)
 
 
-def product(dense: Product, kernel: str, always: bool = False) -> Product:
-    """`dense`, but computed by the named kernel on a CPU: `always`, or if `x` is sparse."""
+def product(dense: Product, kernel: str, max_density: float) -> Product:
+    """`dense`; but on a CPU the named kernel, while at most `max_density` of `x` is not zero."""
 
     def callback(context: Any, out: Any, *inputs: Any) -> None:
         getattr(kernels(), kernel)(*map(np.asarray, inputs), np.asarray(out))
@@ -71,9 +68,9 @@ def product(dense: Product, kernel: str, always: bool = False) -> Product:
     @sequential_vmap
     def on_cpu(x: jax.Array, other: jax.Array) -> jax.Array:
         event_driven = buffer_callback(callback, jax.eval_shape(dense, x, other))
-        if always:
+        if max_density >= 1:
             return event_driven(x, other)
-        return lax.cond(_is_sparse(x), event_driven, dense, x, other)
+        return lax.cond(_density(x) <= max_density, event_driven, dense, x, other)
 
     @jax.custom_jvp
     def anywhere(x: jax.Array, other: jax.Array) -> jax.Array:
@@ -86,9 +83,9 @@ def product(dense: Product, kernel: str, always: bool = False) -> Product:
     return anywhere
 
 
-def _is_sparse(x: jax.Array) -> jax.Array:
-    """Judged from a sample of rows, since reading all would take a third of the kernel's time."""
+def _density(x: jax.Array) -> jax.Array:
+    """Estimated from some rows, since reading all would take a third of the kernel's time."""
     rows = x.reshape(-1, x.shape[-1])
     wanted = max(_SAMPLED_ROWS, _SAMPLED_ENTRIES // x.shape[-1])
     sample = lax.slice_in_dim(rows, 0, len(rows), len(rows) // wanted | 1)
-    return jnp.count_nonzero(sample) <= int(MAX_DENSITY * sample.size)
+    return jnp.count_nonzero(sample) / sample.size

@@ -6,6 +6,8 @@ import jax.numpy as jnp
 from jswarm.snn.products.precision import in_precision
 
 KERNELS = "matmul", "matmul_weight_gradient"
+MAX_DENSITY = 0.2  # Above it, XLA on two cores is faster than a kernel on one.
+
 # With so few rows, a large gradient costs less to compute in place than to store and read again.
 _FEW_ROWS, _MANY_WEIGHTS = 16, 2**12
 

@@ -80,7 +80,9 @@ def _forward(
 ) -> tuple[jax.Array, Any]:
     forward = kind.forward
     if event_driven:
-        forward = events.product(forward, kind.KERNELS[0], always=kind.is_narrow(weights))
+        forward = events.product(
+            forward, kind.KERNELS[0], 1 if kind.is_narrow(weights) else kind.MAX_DENSITY
+        )
     with jax.default_matmul_precision(precision):
         return forward(x, weights), (x, weights)
 
@@ -92,9 +94,9 @@ def _backward(
     transposed, of_input = kind.transposed(weights), kind.forward
     of_weights: events.Product = functools.partial(kind.weight_gradient, shape=weights.shape)
     if event_driven:
-        of_weights = events.product(of_weights, kind.KERNELS[1])
+        of_weights = events.product(of_weights, kind.KERNELS[1], kind.MAX_DENSITY)
         if kind.is_narrow(transposed):
-            of_input = events.product(of_input, kind.KERNELS[0], always=True)
+            of_input = events.product(of_input, kind.KERNELS[0], max_density=1)
     # Without the barrier, XLA would compute the cotangent once for each use.
     cotangent = jax.lax.optimization_barrier(cotangent)
     with jax.default_matmul_precision(precision):  # The caller's context may have ended.
