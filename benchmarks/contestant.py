@@ -44,6 +44,7 @@ class Ours:
 
     def run_round(self) -> float:
         self.state, record = self.step(*self.arguments, self.state)
+        assert record.uavs.trained.all(), "Every UAV must train, as in the peers."
         return float(record.test.accuracy)
 
     def fresh_then_trained(self, repeats: int, training_rounds: int) -> Iterator[float]:

@@ -66,7 +66,7 @@ HEADLINE = {
             _on_each_core(_OPACUS),
             Peer("snnTorch with Opacus, stock", "pereira.stock", False),
         ],
-        training_rounds=9,
+        training_rounds=8,  # The privacy budget lasts ten.
     ),
     "pereira_plain": Workload(
         "pereira",

@@ -252,6 +252,7 @@ def test_power_of_choice_draws_by_size_and_keeps_the_highest_loss():
     assert_allclose(np.bincount(chosen[:, 0], minlength=4) / len(KEYS), expected, atol=0.025)
 
 
+@pytest.mark.heavy
 def test_power_of_choice_polls_the_current_model_on_each_uavs_own_data(data):
     experiment = helpers.experiment(selection=federated.PowerOfChoice(2, 5), **ANN)
     state = jswarm.init(KEY, experiment, data)
@@ -336,6 +337,7 @@ def test_each_training_example_is_augmented_on_its_own(data):
     assert 10 < flipped.sum() < 40
 
 
+@pytest.mark.heavy
 def test_plif_starts_as_lif_and_each_layer_learns_its_own_decay(data):
     network = jswarm.replace(helpers.SMALL_MLP, {"neuron": snn.Plif(0.25, 0.3)})
     experiment = helpers.experiment(network=network)

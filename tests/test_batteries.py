@@ -152,6 +152,7 @@ def test_without_a_dock_the_mission_ends_when_the_swarm_is_spent(tmp_path, capsy
     assert_allclose(summary["energy_j"], 8 * 3600, 1e-5)
 
 
+@pytest.mark.heavy
 def test_grad_goes_through_a_round_on_batteries(data):
     experiment = helpers.flight_only(battery=swarm.Finite())
     state = jswarm.init(helpers.key(), experiment, data)

@@ -80,6 +80,7 @@ def test_a_file_edited_in_place_is_another_version(tmp_path, key, write):
     assert list(table.seeds) == [3, 3] and list(table[f"{key}.contents_version"]) == [1, 2]
 
 
+@pytest.mark.heavy
 def test_every_chosen_difference_is_shown(tmp_path):
     sweep(helpers.FLIGHT, SEEDS, workdir=tmp_path)
     other = {"rounds": 2, "uavs": 5, "election.name": "minimax", "mobility.name": "hover"}

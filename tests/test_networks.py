@@ -61,18 +61,12 @@ def test_the_fast_convolution_agrees_with_plain_autodiff(steps, batch, kernel):
         chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
 
 
-def test_a_convolution_of_one_channel_agrees_too():
-    x = jax.random.normal(helpers.key(2), (2, 6, 9, 3, 1))
-    kernel = jax.random.normal(helpers.key(3), (3, 3, 1, 5))
-    actual, expected = (
-        helpers.with_gradients(f, x, kernel) for f in (dense_product, convolve_plainly)
-    )
-    chex.assert_trees_all_close(actual, expected, rtol=1e-4, atol=1e-4)
-
-
-def test_a_kernel_gradient_in_uneven_tiles_agrees_too():
-    x = jax.random.normal(helpers.key(2), (2, 23, 19, 37, 2))
-    kernel = jax.random.normal(helpers.key(3), (5, 3, 2, 48))
+@pytest.mark.parametrize(
+    ("images", "weights"), [((2, 6, 9, 3, 1), (3, 3, 1, 5)), ((2, 23, 19, 37, 2), (5, 3, 2, 48))]
+)
+def test_one_channel_and_uneven_tiles_agree_too(images, weights):
+    x = jax.random.normal(helpers.key(2), images)
+    kernel = jax.random.normal(helpers.key(3), weights)
     actual, expected = (
         helpers.with_gradients(f, x, kernel) for f in (dense_product, convolve_plainly)
     )

@@ -128,6 +128,7 @@ def audited_epsilon(noise_scale):
     return bound(*real, max(thresholds, key=lambda threshold: bound(*rehearsal, threshold)))
 
 
+@pytest.mark.heavy
 def test_an_audit_stays_below_the_claim_and_catches_a_tenth_of_the_noise():
     assert 0 < audited_epsilon(noise_scale=1) < 1 < audited_epsilon(noise_scale=0.1)
 
@@ -186,6 +187,7 @@ def spy_on(experiment, data):
     return state.selection, record
 
 
+@pytest.mark.heavy
 def test_private_data_reaches_rules_and_books_only_through_the_noisy_gradient(data):
     data = with_public_split(data)
     train = data.dataset.train

@@ -72,6 +72,7 @@ class Keeping(federated.FedAvg):
         }
 
 
+@pytest.mark.heavy
 def test_a_late_update_keeps_its_owner_its_notes_and_the_model_that_it_began_from(data):
     parts = {"selection": Noting(), "aggregation": Keeping(), "timing": protocols.FirstFew()}
     experiment = helpers.experiment(**parts)
