@@ -110,20 +110,11 @@ def train_client(
 
     # Gradients are summed only for a rule that has a memory to put them in.
     zeros = TrainMetrics.zero(), None if memory is None else trees.zeros_like(local.start)
-    start, last = (variables, optimizer.init(local.start), zeros), steps * active
-
-    def take_all_steps() -> tuple[Variables, PyTree]:
-        return lax.fori_loop(0, last, take_step, start)[::2]
-
-    def take_one_step() -> tuple[Variables, PyTree]:
-        return trees.select(last > 0, take_step(jnp.int32(0), start)[::2], start[::2])
-
+    carry, first, last = (variables, optimizer.init(local.start), zeros), 0, steps * active
     if (training.clients_per_chunk or 1) > 1 and jax.default_backend() == "cpu":
-        # For a single step, a chunk's clients share their weights and store no optimiser state.
-        trained = lax.cond(trees.in_any_row(last > 1), take_all_steps, take_one_step)
-    else:
-        trained = take_all_steps()
-    variables, (metrics, total) = trained
+        # These clients take few steps. In the first they share their weights, and need no copies.
+        carry, first = trees.select(last > 0, take_step(jnp.int32(0), carry), carry), 1
+    variables, _, (metrics, total) = lax.fori_loop(first, last, take_step, carry)
     mean = optax.tree.scale(1 / jnp.maximum(steps, 1), total)
     return Trained(variables, metrics, training.rule.remember(variables["params"], mean, local))
 
