@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
+from jswarm.core.compiler import tuning_for_cpu
 from jswarm.core.metrics import TrainMetrics
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
@@ -37,7 +38,7 @@ def count_batches(size: jax.Array | int, batch_size: int) -> jax.Array:
 
 def _take(array: AnyArray, rows: jax.Array) -> jax.Array:
     # On a CPU, XLA would copy an image of one channel a byte at a time, and a reshape is free.
-    source = array.reshape(len(array), -1) if jax.default_backend() == "cpu" else array
+    source = array.reshape(len(array), -1) if tuning_for_cpu() else array
     return jnp.asarray(source[rows]).reshape(len(rows), *array.shape[1:])
 
 

@@ -10,6 +10,7 @@ import optax
 from jax import lax
 
 from jswarm.core import trees
+from jswarm.core.compiler import tuning_for_cpu
 from jswarm.core.component import component
 from jswarm.core.fields import field
 from jswarm.core.metrics import TrainMetrics
@@ -111,7 +112,7 @@ def train_client(
     # Gradients are summed only for a rule that has a memory to put them in.
     zeros = TrainMetrics.zero(), None if memory is None else trees.zeros_like(local.start)
     carry, first, last = (variables, optimizer.init(local.start), zeros), 0, steps * active
-    if (training.clients_per_chunk or 1) > 1 and jax.default_backend() == "cpu":
+    if (training.clients_per_chunk or 1) > 1 and tuning_for_cpu():
         # These clients take few steps. In the first they share their weights, and need no copies.
         carry, first = trees.select(last > 0, take_step(jnp.int32(0), carry), carry), 1
     variables, _, (metrics, total) = lax.fori_loop(first, last, take_step, carry)

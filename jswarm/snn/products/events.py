@@ -15,6 +15,8 @@ from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.buffer_callback import buffer_callback
 
+from jswarm.core.compiler import tuning_for_cpu
+
 _log = logging.getLogger(__name__)
 
 MIN_MULTIPLICATIONS = 2**20
@@ -44,7 +46,7 @@ def suits(x: jax.Array, weights: jax.Array) -> bool:
     return (
         math.prod(x.shape[:-1]) * weights.size >= MIN_MULTIPLICATIONS
         and x.dtype == weights.dtype == jnp.float32
-        and jax.default_backend() == "cpu"
+        and tuning_for_cpu()
         and os.environ.get(SWITCH) != "0"
         and not (_has_mesh_type(x) or _has_mesh_type(weights))
         and kernels() is not None

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from jswarm.core.compiler import tuning_for_cpu
 from jswarm.snn.products.precision import in_precision
 
 KERNELS = "matmul", "matmul_weight_gradient"
@@ -13,9 +14,7 @@ _FEW_ROWS, _MANY_WEIGHTS = 16, 2**12
 
 
 def forward(x: jax.Array, weights: jax.Array) -> jax.Array:
-    few = (
-        0 < len(x) <= _FEW_ROWS and weights.size >= _MANY_WEIGHTS and jax.default_backend() == "cpu"
-    )
+    few = 0 < len(x) <= _FEW_ROWS and weights.size >= _MANY_WEIGHTS and tuning_for_cpu()
     return in_precision(_of_few_rows if few else jnp.matmul, x, weights)
 
 
