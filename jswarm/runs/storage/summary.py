@@ -43,11 +43,11 @@ def silent_layers(scores: Scores, row: int) -> str | None:
     )
 
 
-@functools.cache
 def device_kind() -> str:
     return str(jax.local_devices()[0].device_kind)
 
 
+@functools.cache
 def environment() -> dict[str, Any]:
     """The versions and the device in use."""
     versions = {
