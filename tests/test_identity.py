@@ -107,3 +107,11 @@ class Last(jswarm.swarm.Election):
     first, second, again = map(run, (1, 2, 1))
     assert first == again
     assert [jswarm.load(x).rounds.leader[0] for x in (first, second)] == [7, 6]
+
+
+def test_a_library_installed_on_the_python_path_is_known_by_name_alone(digest_of, tmp_path):
+    (record := tmp_path / "helpers-1.0.dist-info" / "RECORD").parent.mkdir()
+    record.write_text("mine_helpers.py,,\n")
+    own_code._is_library.cache_clear()
+    assert digest_of() == digest_of("def shift():\n    return 0", "def shift():\n    return 1")
+    own_code._is_library.cache_clear()

@@ -41,8 +41,8 @@ def sbatch_options(given: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in options.items():
         if not key.isidentifier() or not str(value).isprintable():
             raise InputError(f"{key}={value!r} is no option of sbatch.")
-        alone = re.fullmatch("nodes|ntasks.*", key) and str(value) == "1"
-        if re.fullmatch("array|output|error|signal|chdir|nodes|ntasks.*", key) and not alone:
+        several = re.fullmatch("nodes|ntasks.*", key) and str(value) != "1"
+        if several or key in ("array", "output", "error", "signal", "chdir"):
             raise InputError(f"jswarm sets sbatch's {key} itself. Each job is one process.")
     requeue = {} if "no_requeue" in options else {"requeue": True}
     return {"job_name": "jswarm", "time": _MINUTES, "ntasks": 1} | requeue | options

@@ -11,6 +11,7 @@ import dis
 import functools
 import hashlib
 import importlib
+import importlib.metadata
 import importlib.util
 import linecache
 import site
@@ -142,7 +143,17 @@ def _is_library(package: str) -> bool:
         file = getattr(sys.modules[package], "__file__", None)
     else:
         file = getattr(package.isidentifier() and importlib.util.find_spec(package), "origin", None)
-    return bool(file) and any(PurePath(str(file)).is_relative_to(root) for root in _INSTALLED)
+    return bool(file) and _is_installed(PurePath(str(file)))
+
+
+def _is_installed(module: PurePath) -> bool:
+    """In the usual places, or put elsewhere by an installer, as a cluster's modules are."""
+    if any(module.is_relative_to(root) for root in _INSTALLED):
+        return True
+    root = module.parents[module.stem == "__init__"]
+    entry = f"\n{module.relative_to(root).as_posix()},"
+    beside = importlib.metadata.distributions(path=[str(root)])
+    return any(entry in f"\n{each.read_text('RECORD')}" for each in beside)
 
 
 def _contents(cell: types.CellType) -> Any:
