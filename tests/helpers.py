@@ -165,3 +165,30 @@ def serve(folder):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+MODEL_BITS = 32 * (70 * 12 + 12 + 12 * 10 + 10)
+"""Of `SMALL_MLP`, on `small_dataset`."""
+
+EXAMPLE_S = 71 * 8 * 20 / 2e9
+"""What the default processor takes over one of its examples."""
+
+
+def rate_bps(a_m, b_m, hz=1e6, interference_w=0.0):
+    """On the default channel, at 20 dBm."""
+    return hz * np.log2(1 + 0.1 * gain(a_m, b_m) / (10**-20.4 * hz + interference_w))
+
+
+def gain(a_m, b_m):
+    km = np.maximum(np.linalg.norm(np.float64(a_m) - b_m, axis=-1), 1) / 1000
+    return 10 ** -(12.81 + 3.76 * np.log10(km))
+
+
+def on_a_line(*x_m):
+    return np.array([[x, 0, 100] for x in x_m], float)
+
+
+def placed(experiment, data, position_m):
+    """The first state, with the UAVs there."""
+    state = jswarm.init(key(), experiment, data)
+    return state._replace(flight=state.flight._replace(position_m=jax.numpy.float32(position_m)))

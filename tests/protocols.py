@@ -17,8 +17,8 @@ class Ring(federated.Topology):
     def init(self, model, uavs):
         return trees.repeat(model, uavs)
 
-    def model_of(self, state, model, uav):
-        return trees.index(state, uav)
+    def local_models(self, state):
+        return federated.LocalModels(state, jnp.arange(len(jax.tree.leaves(state)[0])))
 
     def expected_receiver(self, state, electorate, senders):
         return jnp.roll(jnp.arange(len(senders)), -1)

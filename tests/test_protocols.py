@@ -13,14 +13,9 @@ import jswarm
 from jswarm import federated, swarm
 from jswarm.core import trees
 from tests import helpers, protocols
+from tests.helpers import MODEL_BITS, rate_bps
 
 SIZES = np.array([23, 1, 0, 50, 14])
-MODEL_BITS = 32 * (70 * 12 + 12 + 12 * 10 + 10)
-
-
-def rate_bps(a_m, b_m):
-    km = np.maximum(np.linalg.norm(a_m - b_m, axis=-1), 1) / 1000
-    return 1e6 * np.log2(1 + 0.1 * 10 ** -(12.81 + 3.76 * np.log10(km)) / (10**-20.4 * 1e6))
 
 
 def test_a_ring_of_models_trains_each_from_its_own_and_pays_for_its_own_links():

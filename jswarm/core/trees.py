@@ -21,12 +21,19 @@ def select[T](condition: jax.Array, if_true: T, if_false: T) -> T:
 def weighted_mean[T](stacked: T, weights: jax.Array) -> T:
     """The mean over each leaf's first axis. Rows of weight 0 count for nothing, even if NaN."""
     total = weights.sum()
-    shares = weights / jnp.where(total > 0, total, 1)
+    return weighted_sum(stacked, weights / jnp.where(total > 0, total, 1))
+
+
+def weighted_sum[T](
+    stacked: T, weights: jax.Array, factor: Callable[[jax.Array], jax.Array] | None = None
+) -> T:
+    """The same with a sum. If there is a `factor`, row i is first multiplied by `factor(i)`."""
 
     # Row by row: on the CPU, one masked reduction would first copy the whole stack.
     def add_row(i: jax.Array, total: T) -> T:
         def add(leaf_total: jax.Array, leaf: jax.Array) -> jax.Array:
-            return leaf_total + jnp.where(shares[i] > 0, shares[i] * leaf[i], 0).astype(leaf.dtype)
+            row = factor(i) * leaf[i] if factor else leaf[i]
+            return leaf_total + jnp.where(weights[i] > 0, weights[i] * row, 0).astype(leaf.dtype)
 
         return jax.tree.map(add, total, stacked)
 
@@ -74,6 +81,16 @@ def stack[T](rows: Sequence[T]) -> T:
 def repeat[T](tree: T, count: int) -> T:
     """A tree with that many equal rows."""
     return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (count, *jnp.shape(leaf))), tree)
+
+
+def scale_rows[T](stacked: T, factors: jax.Array) -> T:
+    """Each leaf's rows, times a number for each."""
+    return jax.tree.map(lambda leaf: jax.vmap(jnp.multiply)(factors, leaf), stacked)
+
+
+def select_rows[T](mask: jax.Array, if_true: T, if_false: T) -> T:
+    """Each row from one of two trees."""
+    return jax.vmap(select)(mask, if_true, if_false)
 
 
 def map_rows[T](function: Callable[..., T], *rows: PyTree) -> T:

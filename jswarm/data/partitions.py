@@ -137,20 +137,26 @@ class ClassImbalance(_Capped):
 PARTITIONS = {"iid": Iid, "dirichlet": Dirichlet, "class_imbalance": ClassImbalance}
 
 
-def deal(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Partition:
+def deal(
+    dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0, ground_devices: int = 0
+) -> Partition:
     """Who holds which training examples."""
-    labels = np.asarray(dataset.train.labels)
-    owners = partitioner.assign(host_stream(seed, "partition"), labels, dataset.classes, uavs)
+    labels, clients = np.asarray(dataset.train.labels), ground_devices or uavs
+    owners = partitioner.assign(host_stream(seed, "partition"), labels, dataset.classes, clients)
     owners = np.asarray(owners)
-    if owners.shape != labels.shape or owners.dtype.kind not in "iu" or owners.max() >= uavs:
-        raise InputError(f"partition must give each example a UAV from 0 to {uavs - 1}, or -1.")
-    return Partition.from_owners(owners, dataset, uavs)
+    if owners.shape != labels.shape or owners.dtype.kind not in "iu" or owners.max() >= clients:
+        raise InputError(f"partition must give each example a UAV from 0 to {clients - 1}, or -1.")
+    if ground_devices:
+        owners = np.where(owners < 0, -1, owners.astype(np.int64) + uavs)
+    return Partition.from_owners(owners, dataset, uavs + ground_devices)
 
 
-def distribute(dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0) -> Data:
-    """Deals a data set out to `uavs`, and puts it on the device.
+def distribute(
+    dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0, ground_devices: int = 0
+) -> Data:
+    """Deals a data set out to `uavs`, or to any `ground_devices`, and puts it on the device.
 
     The same seed gives the same shards as `jswarm train` does. It returns what `init`, `step` and
     `run` take as their data.
     """
-    return jax.device_put(Data(dataset, deal(dataset, partitioner, uavs, seed)))
+    return jax.device_put(Data(dataset, deal(dataset, partitioner, uavs, seed, ground_devices)))

@@ -27,6 +27,13 @@ class Evaluation:
     batch_size: int | None = field(
         None, "Examples scored at once; chosen for the device unless set", low=1, high=65536
     )
+    local_models: int = field(
+        32,
+        "Under gossip or clusters, the most of the UAVs' own models that are also scored",
+        low=0,
+        high=200_000,
+        by_name=True,
+    )
     mac_j: float = field(MAC_J, "Energy of a multiply-accumulate", low=0, high=1)
     ac_j: float = field(AC_J, "Energy of an accumulate", low=0, high=1)
 

@@ -27,8 +27,8 @@ def _by_uav(run: RunTables, column: str) -> np.ndarray:
 
 
 def _uav_axis(axes: Axes, run: RunTables) -> None:
-    uavs = run.config["uavs"]
-    axes.set_ylabel("UAV" if uavs <= _MAX_ROWS else f"UAV (first {_MAX_ROWS} of {uavs:,})")
+    rows, name = len(run.partition), "UAVs, then devices" if "on_ground" in run.uavs else "UAV"
+    axes.set_ylabel(name if rows <= _MAX_ROWS else f"{name} (first {_MAX_ROWS} of {rows:,})")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
 
@@ -79,7 +79,7 @@ def roles(run: RunTables, axes: Axes) -> None:
 
 @chart(columns=2)
 def batteries(run: RunTables, levels: Axes, power: Axes) -> None:
-    rounds, battery = run.rounds, _by_uav(run, "battery")
+    rounds, battery = run.rounds, _by_uav(run, "battery")[: run.config["uavs"]]
     if len(battery) <= _MAX_LINES:
         levels.plot(rounds["time_s"], battery.T, linewidth=1)
     else:

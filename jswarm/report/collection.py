@@ -73,7 +73,8 @@ def load_with_keys(
     done = runs["rounds_done"].to_numpy()
     rounds = table("rounds.csv", ["round", "test_accuracy", "time_s", "energy_j"], done)
     _share_final_scores(runs, rounds)
-    per_uav = table("uavs.csv", ["round", "uav"], done * runs["uavs"].to_numpy() * uavs)
+    nodes = np.array([configs[i]["uavs"] + configs[i].get("ground.devices", 0) for i in order])
+    per_uav = table("uavs.csv", ["round", "uav"], done * nodes * uavs)
     return Results(runs, rounds, per_uav), grouping.keys
 
 

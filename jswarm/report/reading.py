@@ -16,6 +16,7 @@ _ROUND_COLUMNS = ["round", "test_accuracy", "time_s", "energy_j", *ENERGY_PARTS,
 _ROUND_COLUMNS += ["classes_covered", "class_distance", "selected_power_w", "available"]
 _UAV_COLUMNS = ["round", "uav", "x_m", "y_m", "leader", "available", "selected", "aggregated"]
 _UAV_COLUMNS += ["uplink_bps", "battery"]
+_LINK_COLUMNS = ["round", "sender", "receiver", "arrived", "rate_bps"]
 
 
 class RunTables(NamedTuple):
@@ -24,6 +25,7 @@ class RunTables(NamedTuple):
     rounds: pd.DataFrame
     uavs: pd.DataFrame
     partition: pd.DataFrame
+    links: pd.DataFrame | None = None
 
 
 def read_run(folder: Path) -> RunTables:
@@ -35,12 +37,15 @@ def read_run(folder: Path) -> RunTables:
     )
     summary = read_json(folder / "summary.json", ["status", "rounds", "time_s", "energy_j"])
     rounds = read_tables({folder / "rounds.csv": summary["rounds"]}, _ROUND_COLUMNS)
-    rows = summary["rounds"] * config["uavs"]
-    uavs = read_tables({folder / "uavs.csv": rows}, _UAV_COLUMNS, _is_read)
-    partition = read_tables({folder / "partition.csv": config["uavs"]}, ["uav", "class_0"])
-    return RunTables(config, summary, rounds, uavs, partition)
+    nodes = config["uavs"] + config.get("ground", {}).get("devices", 0)
+    uavs = read_tables({folder / "uavs.csv": summary["rounds"] * nodes}, _UAV_COLUMNS, _is_read)
+    partition = read_tables({folder / "partition.csv": nodes}, ["uav", "class_0"])
+    links = None
+    if "links" in summary:
+        links = read_tables({folder / "links.csv": summary["links"]}, _LINK_COLUMNS)
+    return RunTables(config, summary, rounds, uavs, partition, links)
 
 
 def _is_read(column: str) -> bool:
     optional = "epsilon", "gradient_epsilon", "clipped_share", "firing_rate", "rate_change"
-    return column in _UAV_COLUMNS or column.startswith(optional)
+    return column in (*_UAV_COLUMNS, "head", "on_ground") or column.startswith(optional)

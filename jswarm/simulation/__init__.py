@@ -3,8 +3,8 @@
 from jswarm.simulation.disclosure import calibrate
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.parallel import compile_step
-from jswarm.simulation.record import score
 from jswarm.simulation.round import init, run, step
+from jswarm.simulation.scoring import score
 from jswarm.simulation.sizing import fit_to_device
 from jswarm.simulation.start import Start
 from jswarm.simulation.state import Durations, History, Ledger, Record, State, UavRecord

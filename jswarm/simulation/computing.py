@@ -41,9 +41,7 @@ def compute(
     seconds = jnp.minimum(needed_s, cutoff_s)
     timeline, phase = timeline.run(workers, seconds, power_w)
     if polled is not None:
-        phase = phase._replace(
-            duration_s=poll.duration_s + phase.duration_s, energy_j=poll.energy_j + phase.energy_j
-        )
+        phase = poll.then(phase)
     trained = phase.finished & (seconds == needed_s)
     return timeline, Computing(phase, trained, phase.finished & ~trained, needed_s - seconds)
 

@@ -105,7 +105,7 @@ def check(experiment: Experiment, data: Data) -> None:
         raise InputError("network has no spiking layer, so there are no firing rates to go by.")
     if probes_in_public(experiment) and data.dataset.validation is None:
         raise InputError("data needs a validation split, as public examples to measure rates on.")
-    experiment.privacy.check_clients(experiment.uavs)
+    experiment.privacy.check_clients(experiment.participants)
     if experiment.private and set(experiment.model_shapes(data)) != {"params"}:
         raise InputError(
             "network has BatchNorm or other running statistics, which mix examples and escape "

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 
 from jswarm.core.shapes import check_shape
 from jswarm.core.streams import stream
-from jswarm.federated import Delivery
+from jswarm.simulation.communication import Exchange
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.state import Durations, Ledger, State
-from jswarm.swarm import Charge, Flight, Phase, Timeline
+from jswarm.swarm import Charge, Flight, Timeline
 
 
 class Settlement(NamedTuple):
@@ -40,50 +40,55 @@ def start_timeline(experiment: Experiment, state: State, busy: jax.Array) -> Tim
     spare_j, aside_w = experiment.battery.allowance(state.charge, airframe, flight)
     drain_w = airframe.flying_w(flight) + aside_w
     drain_w = jnp.where(_airborne(experiment, busy), drain_w, 0)
-    return Timeline.start(state.charge.available, spare_j, drain_w)
+    append = experiment.ground.append
+    present = append(state.charge.available, True)
+    return Timeline.start(present, append(spare_j, jnp.inf), append(drain_w, 0.0))
 
 
 def settle_energy(
-    experiment: Experiment,
-    state: State,
-    timeline: Timeline,
-    busy: jax.Array,
-    training: Phase,
-    delivery: Delivery,
+    experiment: Experiment, state: State, busy: jax.Array, exchange: Exchange
 ) -> Settlement:
     """Adds up a round, flies the swarm for that long, and drains and recharges its batteries."""
+    timeline, training, delivery = exchange.timeline, exchange.computing.phase, exchange.delivery
     was_present = timeline.present
     wait_s = jnp.where(busy.any(), 0, _idle_s(experiment, state.charge))
     timeline, waiting = timeline.run(jnp.zeros_like(busy), 0.0, 0.0, at_least_s=wait_s)
     phases = training, delivery.upload, delivery.aggregation, delivery.broadcast
     durations = Durations(*(phase.duration_s for phase in (*phases, waiting)))
 
-    flown_s = jnp.where(_airborne(experiment, busy), timeline.stayed_s, 0)
-    flight_j = experiment.airframe.flying_w(state.flight) * flown_s
+    # Ground devices come after the UAVs, and neither fly nor leave.
+    uavs, append = experiment.uavs, experiment.ground.append
+    present, stayed_s = timeline.present[:uavs], timeline.stayed_s[:uavs]
+    flown_s = jnp.where(_airborne(experiment, busy), stayed_s, 0)
+    flight_j = append(experiment.airframe.flying_w(state.flight) * flown_s, 0.0)
     flight = experiment.mobility.fly(
         stream(state.key, "flight", state.round), state.flight, flown_s
     )
-    check_shape(experiment.mobility, "position_m", flight.position_m, (experiment.uavs, 3))
+    check_shape(experiment.mobility, "position_m", flight.position_m, (uavs, 3))
     moved_m = flight.position_m - state.flight.position_m
     velocity_mps = moved_m / jnp.where(flown_s > 0, flown_s, jnp.inf)[:, None]
     work_j = [phase.energy_j for phase in phases]
     ledger = Ledger._make([*work_j, flight_j, jnp.zeros_like(flight_j)])
 
-    was_here = state.charge.available
-    absent_s = jnp.where(timeline.present, 0, jnp.maximum(durations.total_s - timeline.stayed_s, 0))
-    leaving = ~timeline.present
+    was_here, drawn_j = state.charge.available, ledger.total_j[:uavs]
+    absent_s = jnp.where(present, 0, jnp.maximum(durations.total_s - stayed_s, 0))
+    leaving = ~present
     if _can_strand(experiment):
-        drained = state.charge._replace(charge_j=state.charge.charge_j - ledger.total_j)
+        drained = state.charge._replace(charge_j=state.charge.charge_j - drawn_j)
         may_carry_on = busy & ~delivery.aggregated & bool(experiment.max_age)
         leaving |= _too_low(experiment, drained) & ~may_carry_on
     charge, dock = experiment.battery.settle(
-        state.charge, experiment.airframe, flight, ledger.total_j, leaving, absent_s
+        state.charge, experiment.airframe, flight, drawn_j, leaving, absent_s
     )
-    ledger = ledger._replace(transit_j=dock.transit_j)
-    returned = charge.available & ~(was_here & timeline.present)
-    stayed = was_present & charge.available
     return Settlement(
-        durations, ledger, flight, charge, dock.charged_j, returned, stayed, velocity_mps
+        durations,
+        ledger._replace(transit_j=append(dock.transit_j, 0.0)),
+        flight,
+        charge,
+        charged_j=append(dock.charged_j, 0.0),
+        returned=append(charge.available & ~(was_here & present), False),
+        stayed=was_present & append(charge.available, True),
+        velocity_mps=append(velocity_mps, 0.0),
     )
 
 
@@ -97,7 +102,7 @@ def _too_low(experiment: Experiment, charge: Charge) -> jax.Array:
 
 
 def _airborne(experiment: Experiment, busy: jax.Array) -> jax.Array:
-    return busy | (not experiment.airframe.perch_when_idle)
+    return busy[: experiment.uavs] | (not experiment.airframe.perch_when_idle)
 
 
 def _idle_s(experiment: Experiment, charge: Charge) -> jax.Array:

@@ -11,7 +11,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import PerUav, field, fields_of
 from jswarm.core.streams import stream
-from jswarm.core.trees import count_bytes, repeat
+from jswarm.core.trees import PyTree, count_bytes, repeat
 from jswarm.data import Data
 from jswarm.federated.aggregation import AGGREGATIONS
 from jswarm.federated.aggregation.base import Aggregation, FedAvg
@@ -25,6 +25,7 @@ from jswarm.federated.selection import SELECTIONS, All, Selection
 from jswarm.federated.topology import TOPOLOGIES, Star, Topology
 from jswarm.privacy import NoPrivacy, Privacy
 from jswarm.privacy.mechanisms import MECHANISMS
+from jswarm.simulation.compatibility import check_compatible
 from jswarm.simulation.pending import ClientState
 from jswarm.simulation.start import Start
 from jswarm.snn.losses import LOSSES, Loss, RateMse
@@ -33,12 +34,15 @@ from jswarm.swarm.election import ELECTIONS, Bayes, Election
 from jswarm.swarm.energy.airframe import Airframe
 from jswarm.swarm.energy.battery import BATTERIES, Battery, Unlimited
 from jswarm.swarm.energy.processor import PROCESSORS, Processor
+from jswarm.swarm.ground import Ground
 from jswarm.swarm.mobility import MOBILITIES
 from jswarm.swarm.mobility.base import Mobility, RandomHeading
-from jswarm.swarm.radio.bandwidth import RADIOS, Dedicated, Radio
+from jswarm.swarm.radio import RADIOS
+from jswarm.swarm.radio.bandwidth import Dedicated, Radio
 from jswarm.swarm.radio.channel import CHANNELS, Channel, LogDistance
 from jswarm.swarm.radio.fading import FADINGS, Fading, NoFading
-from jswarm.swarm.timing import TIMINGS, Deadline, Synchronous, Timing
+from jswarm.swarm.radio.interference import INTERFERENCES, Interference, NoInterference
+from jswarm.swarm.timing import TIMINGS, Buffered, Deadline, Synchronous, Timing
 
 
 @component
@@ -85,33 +89,52 @@ class Experiment:
     battery: Battery = field(Unlimited(), "What the UAVs run on", choices=BATTERIES)
     topology: Topology = field(Star(), "Who sends to whom", choices=TOPOLOGIES)
     timing: Timing = field(Synchronous(), "When a round closes", choices=TIMINGS)
+    ground: Ground = Ground()
+    interference: Interference = field(
+        NoInterference(), "What is heard from outside the swarm", choices=INTERFERENCES
+    )
 
     def validate(self) -> None:
-        if self.channel.needs_ground_end and not self.election.on_the_ground:
-            raise InputError(
-                "channel air_to_ground is not for links between UAVs: "
-                "set election.name=ground_station."
-            )
         for name, part in vars(self).items():
             if dataclasses.is_dataclass(part):
                 self._check_against_swarm(name, part)
+        check_compatible(self)
 
     def _check_against_swarm(self, name: str, part: Any) -> None:
+        count, key, noun = self.uavs, "uavs", "UAVs"
+        if name == "ground" or (name in ("selection", "faults") and self.ground.devices):
+            count, key, noun = self.ground.devices, "ground.devices", "ground devices"
         try:
-            getattr(part, "validate_swarm", lambda uavs: None)(self.uavs)
+            getattr(part, "validate_swarm", lambda uavs: None)(count)
         except InputError as error:
             raise InputError(f"{name}.{error}") from None
+        # A round gives these two a value for each ground device as well.
+        lengths = {count, self.participants} if name in ("radio", "processor") else {count}
         for item in fields_of(type(part)).values():  # type: ignore[arg-type]
             value = getattr(part, item.name)
-            if item.up_to_uavs and (value or 0) > self.uavs:
+            if item.up_to_uavs and (value or 0) > count:
+                raise InputError(f"{name}.{item.name} must be at most {key}, {count}; got {value}.")
+            if item.kind == PerUav and np.ndim(value) and len(value) not in lengths:
                 raise InputError(
-                    f"{name}.{item.name} must be at most uavs, {self.uavs}; got {value}."
-                )
-            if item.kind == PerUav and np.ndim(value) and len(value) != self.uavs:
-                raise InputError(
-                    f"{name}.{item.name} has {len(value)} values for {self.uavs} UAVs; "
+                    f"{name}.{item.name} has {len(value)} values for {count} {noun}; "
                     "give one value, or one for each."
                 )
+
+    @property
+    def participants(self) -> int:
+        """K: the UAVs, and then any ground devices. Each has a row in the data and the tables."""
+        return self.uavs + self.ground.devices
+
+    @property
+    def buffer(self) -> Buffered | None:
+        """The timing, if it is asynchronous."""
+        return self.timing if isinstance(self.timing, Buffered) else None
+
+    @property
+    def keeps_changes(self) -> bool:
+        """Whether an update is stored both as a model and as a change."""
+        read = self.aggregation.reads_changes or self.topology.sends_models or bool(self.buffer)
+        return read or not self.max_age
 
     @property
     def private(self) -> bool:
@@ -130,8 +153,11 @@ class Experiment:
         return reads | {"loss"} if "rms_loss" in reads else reads
 
     def faulty(self, key: jax.Array) -> jax.Array | None:
-        """Which UAVs are faulty in the run with that key, `[K]`; or None."""
-        return self.faults.faulty(stream(key, "faults"), self.uavs)
+        """Which clients are faulty in the run with that key, `[K]`; or None."""
+        faulty = self.faults.faulty(stream(key, "faults"), self.ground.devices or self.uavs)
+        if faulty is None or not self.ground.devices:
+            return faulty
+        return self.ground.append(jnp.zeros(self.uavs, bool), faulty)
 
     def classifier(self, data: Data) -> Classifier:
         """The network as a Flax module, with as many outputs as the data has classes."""
@@ -143,9 +169,14 @@ class Experiment:
 
     def init_memory(self, model: Variables) -> ClientState:
         """One UAV's, before its first round."""
-        return ClientState(
-            self.training.rule.init(model["params"]), self.compression.init(model["params"])
-        )
+        errors = None if self.topology.sends_models else self.compression.init(model["params"])
+        return ClientState(self.training.rule.init(model["params"]), errors)
+
+    def init_topology(self, model: Variables | None) -> PyTree:
+        """The topology's state before the first round."""
+        if type(self.compression) is Uncompressed:
+            return self.topology.init(model, self.participants)
+        return self.topology.init_compressed(model, self.participants)
 
     def model_shapes(self, data: Data) -> Variables:
         return _initial_model.eval_shape(self, data)
@@ -158,7 +189,7 @@ class Experiment:
         """The size of whatever the local rule pools from the UAVs' memories."""
         rule, size = self.training.rule, jnp.asarray(data.partition.size)
         memory = jax.eval_shape(rule.init, self.model_shapes(data)["params"])
-        pooled = jax.eval_shape(lambda own: rule.pool(repeat(own, self.uavs), size), memory)
+        pooled = jax.eval_shape(lambda own: rule.pool(repeat(own, self.participants), size), memory)
         return 8 * count_bytes(pooled)
 
     def broadcast_bits(self, data: Data) -> int:

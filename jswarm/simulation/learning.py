@@ -7,15 +7,15 @@ import jax.numpy as jnp
 import optax
 
 from jswarm.core import trees
-from jswarm.core.shapes import check_like
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
-from jswarm.federated import Delivery, ServerState, Updates
+from jswarm.federated import Cohort, Delivery, Merge, ServerState, Updates
+from jswarm.simulation.asynchronous import Arrivals
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.pending import PendingUpdates
 from jswarm.simulation.state import State
 from jswarm.snn import Variables
-from jswarm.swarm import SwarmView
+from jswarm.swarm import Buffered, SwarmView
 
 
 class Learning(NamedTuple):
@@ -32,21 +32,28 @@ def learn(
     delivery: Delivery,
 ) -> Learning:
     """Has the topology mix the updates that got through."""
+    topology = experiment.topology
+    planned = state.topology if delivery.topology_state is None else delivery.topology_state
     server = ServerState(state.model, state.aggregation, state.server)  # type: ignore[arg-type]
     if state.model is None:
-        return Learning(state.topology, server, {})
-    key = stream(state.key, "aggregation", state.round)
-
-    def merge(server: ServerState, updates: Updates) -> tuple[ServerState, dict[str, jax.Array]]:
-        merged = experiment.aggregation.aggregate(key, server.aggregation, server.model, updates)
-        check_like(experiment.aggregation, "the model", merged.model, server.model)
-        target = _protected(experiment, key, server.model, merged.model, updates.mask.sum())
-        model, optimizer_state = experiment.server.step(server.server, server.model, target)
-        after = ServerState(model, merged.state, optimizer_state)
-        return trees.select(updates.mask.any(), after, server), merged.metrics or {}
+        return Learning(planned, server, {})
 
     updates = _delivered(experiment, swarm, pending, delivery)
-    return Learning(*experiment.topology.mix(state.topology, server, updates, delivery, merge))
+    if experiment.buffer:
+        updates = _discounted(experiment.buffer, state.model, updates, delivery.notes)
+    elif topology.sends_models and experiment.max_age:
+        # A late UAV's model has been mixed since its training began.
+        held = jax.vmap(lambda uav: topology.model_of(planned, server.model, uav))(updates.client)
+        updates = updates._replace(models=_moved(held, updates))
+    merge = Merge(
+        stream(state.key, "aggregation", state.round),
+        experiment.aggregation,
+        experiment.privacy,
+        experiment.server,
+        experiment.compression,
+        experiment.radio,
+    )
+    return Learning(*topology.mix(planned, server, updates, delivery, merge))
 
 
 def _delivered(
@@ -67,13 +74,32 @@ def _delivered(
         version=swarm.round - age,
         rate_bps=jnp.nan_to_num(delivery.uplink_bps[clients], nan=jnp.inf, posinf=jnp.inf),
         notes=work.notes,
+        snr=trees.index(delivery.snr, clients),
     )
 
 
-def _protected(
-    experiment: Experiment, key: jax.Array, model: Variables, merged: Variables, count: jax.Array
-) -> Variables:
-    change = optax.tree.sub(merged["params"], model["params"])
-    told = experiment.privacy.protect_aggregate(stream(key, "private aggregate"), change, count)
-    # Subtracting and adding again would round.
-    return merged if told is change else merged | {"params": optax.tree.add(model["params"], told)}
+def _moved(models: Variables, updates: Updates) -> Variables:
+    """With the updates' changes, and their statistics: a stale change could make one negative."""
+    return updates.models | {"params": optax.tree.add(models["params"], updates.changes["params"])}
+
+
+def _discounted(timing: Buffered, model: Variables, updates: Updates, when: Arrivals) -> Updates:
+    """The buffer's few slots, each as the current model moved by its weighted change."""
+    slots = Cohort.of(updates.mask, min(timing.size, len(updates.mask)))
+    updates = trees.index(updates, slots.uavs)._replace(mask=slots.mask)
+    staleness, arrival_s = trees.index(when, updates.client)
+    weights = timing.weight(staleness)
+
+    # Statistics are always mixed, since a stale change could make a variance negative.
+    gaps = optax.tree.sub(updates.models, model)
+    params = (gaps if timing.form == "models" else updates.changes)["params"]
+    changes = trees.scale_rows(gaps, jnp.minimum(weights, 1))
+    changes |= {"params": trees.scale_rows(params, weights)}
+    return updates._replace(
+        models=optax.tree.add(changes, model),
+        changes=changes,
+        age=staleness,
+        arrival_s=arrival_s,
+        weight=jnp.ones_like(updates.size),
+        discounted=True,
+    )

@@ -76,6 +76,10 @@ class PendingUpdates(NamedTuple):
         uavs = jnp.minimum(self.uavs, len(chosen) - 1)
         return Cohort(uavs, (self.uavs == uavs) & (self.busy & chosen)[uavs])
 
+    def bits(self, chosen: jax.Array) -> jax.Array:
+        """The size of each of those UAVs' updates, and zero for the rest, `[K]`."""
+        return self.slots(chosen).spread(self.work.bits, len(chosen), 0)
+
     def carried_over(self, unfinished: jax.Array, max_age: int) -> PendingUpdates | None:
         """The next round's backlog."""
         if not max_age:

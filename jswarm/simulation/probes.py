@@ -44,4 +44,4 @@ def poll(experiment: Experiment, data: Data, state: State, polled: Cohort) -> ja
 
     with jax.default_matmul_precision(experiment.precision):
         losses = across_devices(lambda uavs: jax.lax.map(loss_of, uavs), polled.uavs)
-    return polled.spread(losses, experiment.uavs, jnp.nan)
+    return polled.spread(losses, experiment.participants, jnp.nan)

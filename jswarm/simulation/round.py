@@ -8,18 +8,17 @@ import jax.numpy as jnp
 from jswarm.core import trees
 from jswarm.core.component import replace
 from jswarm.core.streams import stream
-from jswarm.core.trees import PyTree
 from jswarm.data import Data
-from jswarm.simulation.communication import communicate
-from jswarm.simulation.computing import compute
+from jswarm.simulation.asynchronous import exchange_until_full
+from jswarm.simulation.communication import exchange_in_phases
 from jswarm.simulation.energy import first_charge, settle_energy, start_timeline
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.learning import learn
 from jswarm.simulation.pending import ClientState, ClientUpdates, PendingUpdates
 from jswarm.simulation.record import Stages, record
-from jswarm.simulation.selection import accept, invite
+from jswarm.simulation.selection import invite
 from jswarm.simulation.sizing import fit_to_device
-from jswarm.simulation.state import History, Record, State
+from jswarm.simulation.state import Buffer, History, Record, State
 from jswarm.simulation.training import train
 from jswarm.simulation.view import observe
 
@@ -46,16 +45,15 @@ def step(experiment: Experiment, data: Data, state: State) -> tuple[State, Recor
 
     # The physics, which touches no weight.
     timeline = start_timeline(experiment, state, pending.busy)
-    timeline, computing = compute(experiment, data, timeline, invitation.polled, pending)
-    senders, selection_state = accept(experiment, state, invitation, pending, computing.trained)
-    timeline, delivery = communicate(experiment, data, state, swarm, timeline, pending, senders)
-    settlement = settle_energy(experiment, state, timeline, pending.busy, computing.phase, delivery)
+    run_exchange = exchange_until_full if experiment.buffer else exchange_in_phases
+    exchange = run_exchange(experiment, data, state, swarm, timeline, invitation, pending)
+    settlement = settle_energy(experiment, state, pending.busy, exchange)
 
     # Learning follows from what was delivered.
-    learning = learn(experiment, state, swarm, pending, delivery)
+    learning = learn(experiment, state, swarm, pending, exchange.delivery)
 
-    stages = Stages(swarm, invitation, pending, computing, delivery, learning, settlement)
-    after = _next_state(experiment, state, stages, senders, selection_state)
+    stages = Stages(swarm, invitation, pending, exchange, learning, settlement)
+    after = _next_state(experiment, state, stages)
     return after, record(experiment, data, after, stages)
 
 
@@ -75,14 +73,14 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
     Every later draw follows from `key`. With `jax.random.key(seed)`, the rounds are those of
     `jswarm train` at that seed.
     """
-    uavs, size = experiment.uavs, jnp.asarray(data.partition.size)
+    uavs, size = experiment.participants, jnp.asarray(data.partition.size)
     model, aggregation_state, server_state, memory = None, None, None, ClientState()
     if not experiment.training.skip:
         model = experiment.init_model(stream(key, "weights"), data)
         aggregation_state = experiment.aggregation.init_for_clients(model, size)
         server_state = experiment.server.init(model)
         memory = trees.repeat(experiment.init_memory(model), uavs)
-    flight = experiment.mobility.init(stream(key, "placement"), uavs)
+    flight = experiment.mobility.init(stream(key, "placement"), experiment.uavs)
     state = State(
         key=key,
         round=jnp.zeros((), jnp.int32),
@@ -98,8 +96,9 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
         server=server_state,
         memory=memory,
         backlog=None,
-        topology=experiment.topology.init(model, uavs),
+        topology=experiment.init_topology(model),
         history=History.empty(uavs),
+        buffer=Buffer.empty(uavs) if experiment.buffer else None,
     )
     if not experiment.max_age:
         return state
@@ -118,20 +117,19 @@ def _for_this_round(experiment: Experiment, data: Data, state: State) -> Experim
     experiment = fit_to_device(experiment, data)
     training = experiment.training
     factor = training.schedule.factor(state.round, experiment.planned_rounds)
-    processor = experiment.processor.drawn(stream(state.key, "processors"), experiment.uavs)
-    changes = {"training.learning_rate": training.learning_rate * factor, "processor": processor}
+    ground, uavs = experiment.ground, experiment.uavs
+    processor = ground.extend(experiment.processor, uavs, "frequency_hz")
+    changes = {
+        "training.learning_rate": training.learning_rate * factor,
+        "processor": processor.drawn(stream(state.key, "processors"), experiment.participants),
+        "radio": ground.extend(experiment.radio, uavs, "power_dbm"),
+    }
     return replace(experiment, changes)
 
 
-def _next_state(
-    experiment: Experiment,
-    state: State,
-    stages: Stages,
-    senders: jax.Array,
-    selection_state: PyTree,
-) -> State:
-    _, invitation, pending, computing, delivery, learning, settlement = stages
-    unfinished = (computing.late | senders & ~delivery.aggregated) & settlement.stayed
+def _next_state(experiment: Experiment, state: State, stages: Stages) -> State:
+    _, invitation, pending, exchange, learning, settlement = stages
+    _, computing, delivery, senders, unfinished, selection_state, buffer = exchange
     progress = pending._replace(
         training_s=computing.left_s, sent_bits=delivery.sent_bits, receiver=delivery.receiver
     )
@@ -152,8 +150,9 @@ def _next_state(
         selection=selection_state,
         election=delivery.election_state,
         memory=pending.slots(delivery.aggregated).put(pending.work.memory, state.memory),
-        backlog=progress.carried_over(unfinished, experiment.max_age),
+        backlog=progress.carried_over(unfinished & settlement.stayed, experiment.max_age),
         topology=learning.topology_state,
         history=history,
+        buffer=buffer,
         **learning.server._asdict(),
     )

@@ -62,15 +62,12 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
 
 def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     """Checks an experiment against its data, and sizes it. It only traces, and uses no device."""
-    if len(data.partition.size) != experiment.uavs:
-        raise InputError(
-            f"uavs is {experiment.uavs}, but the data is dealt out to {len(data.partition.size)}."
-        )
+    _check_dealt(experiment, data)
     disclosure.check(experiment, data)
-    capacity = experiment.selection.capacity(experiment.uavs)
+    capacity = experiment.selection.capacity(experiment.participants)
     model_bytes = experiment.model_bits(data) // 8
     data_bytes = count_bytes(data.dataset)
-    state_bytes = count_bytes(data.partition) + experiment.uavs * _UAV_BYTES
+    state_bytes = count_bytes(data.partition) + experiment.participants * _UAV_BYTES
     if experiment.training.skip:
         return Fit({}, data_bytes, state_bytes)
     training, evaluation = experiment.training, experiment.evaluation
@@ -83,11 +80,11 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
         jax.eval_shape(experiment.init_memory, experiment.model_shapes(data))
     )
     # The state is held before and after a round.
-    state_bytes += (2 * experiment.uavs + capacity) * memory_bytes
+    state_bytes += (2 * experiment.participants + capacity) * memory_bytes
     state_bytes += 2 * count_bytes(_shared_states.eval_shape(experiment, data))
     if experiment.max_age:
-        copies = 1 + experiment.aggregation.reads_changes
-        state_bytes += 2 * experiment.uavs * (copies * model_bytes + memory_bytes)
+        copies = 1 + experiment.keeps_changes
+        state_bytes += 2 * experiment.participants * (copies * model_bytes + memory_bytes)
     held_bytes = data_bytes + state_bytes + capacity * model_bytes
 
     step_cost = _ACTIVATION_COPIES * saved_bytes / max(model_bytes, 1) + _MODEL_COPIES
@@ -105,7 +102,9 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     scoring_bytes = min(batch, len(data.dataset.test.labels)) * example_bytes
     total_bytes = held_bytes + max(chunk * client_bytes, scoring_bytes)
     if total_bytes > device.bytes:
-        each_uav = (state_bytes - count_bytes(data.partition)) > 2 * experiment.uavs * model_bytes
+        each_uav = (
+            state_bytes - count_bytes(data.partition)
+        ) > 2 * experiment.participants * model_bytes
         raise InputError(
             f"This run needs about {total_bytes / 1e9:,.1f} GB, and the device "
             f"has {device.bytes / 1e9:,.1f} GB. The data and {capacity:,} updates take "
@@ -113,17 +112,29 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
             + each_uav
-            * " Scaffold, fedvarp, error feedback and max_age each keep a model for every UAV."
+            * " Gossip, buffered, scaffold, fedvarp, error feedback and max_age each keep a model "
+            "for every UAV."
         )
     widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
     widths["evaluation.batch_size"] = batch
     return Fit(widths, data_bytes, total_bytes - data_bytes, capacity, step_cost)
 
 
+def _check_dealt(experiment: Experiment, data: Data) -> None:
+    uavs, devices, rows = experiment.uavs, experiment.ground.devices, len(data.partition.size)
+    if devices and rows != uavs + devices:
+        raise InputError(
+            f"The data must have no examples for the {uavs} UAVs, and then those of the {devices} "
+            f"ground devices; it has {rows} shares. Give `distribute` ground_devices={devices}."
+        )
+    if rows != uavs + devices:
+        raise InputError(f"uavs is {uavs}, but the data is dealt out to {rows}.")
+
+
 def _cpu_chunk(experiment: Experiment, data: Data, capacity: int, client_bytes: int) -> int:
     """One, whose weights then stay in the cache; unless there are many clients of about a step."""
     training = experiment.training
-    examples = training.epochs * len(data.partition.indices) / experiment.uavs
+    examples = training.epochs * len(data.partition.indices) / experiment.participants
     if capacity < _MANY_CLIENTS or examples > 2 * training.batch_size:
         return 1
     return max(min(_CPU_PART_BYTES // client_bytes, _CPU_CLIENTS), 1)
@@ -131,7 +142,7 @@ def _cpu_chunk(experiment: Experiment, data: Data, capacity: int, client_bytes: 
 
 def _usual_steps(experiment: Experiment, data: Data) -> np.ndarray:
     """The steps of each client in a typical cohort, longest first. Traced sizes count as equal."""
-    count = experiment.selection.usual_count(experiment.uavs, data.dataset.classes)
+    count = experiment.selection.usual_count(experiment.participants, data.dataset.classes)
     if isinstance(data.partition.size, jax.core.Tracer):
         return np.ones(count)
     steps = np.ceil(np.sort(data.partition.size)[::-1] / experiment.training.batch_size)
@@ -168,7 +179,7 @@ def _shared_states(experiment: Experiment, data: Data) -> PyTree:
     """Those of the aggregation and the topology, which may hold a model for each UAV."""
     model, size = zeros_like(experiment.model_shapes(data)), jnp.asarray(data.partition.size)
     aggregation_state = experiment.aggregation.init_for_clients(model, size)
-    return aggregation_state, experiment.topology.init(model, experiment.uavs)
+    return aggregation_state, experiment.init_topology(model)
 
 
 @jax.jit

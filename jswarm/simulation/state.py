@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core.trees import PyTree
-from jswarm.federated import Scores
+from jswarm.federated import Scores, Transfers
 from jswarm.simulation.pending import ClientState, PendingUpdates
 from jswarm.snn import Variables
-from jswarm.swarm import Charge, Flight
+from jswarm.swarm import Charge, Flight, SwarmView
 
 
 class History(NamedTuple):
@@ -33,6 +33,31 @@ class History(NamedTuple):
         return cls(jnp.zeros(()), jnp.zeros((uavs, 3)), jnp.zeros(uavs), jnp.zeros(uavs, bool))
 
 
+class Buffer(NamedTuple):
+    """Where the clients of an asynchronous run stand, beside what `backlog` has.
+
+    Attributes:
+        leader: `[]` -1 until one is elected.
+        download_bits: `[K]` of the model, still to come.
+        waited_s: `[K]` since its update arrived, if that found the buffer full.
+        staleness: `[K]` new models since the one that it was invited with.
+    """
+
+    leader: jax.Array
+    download_bits: jax.Array
+    waited_s: jax.Array
+    staleness: jax.Array
+
+    @classmethod
+    def empty(cls, uavs: int) -> Buffer:
+        """Before the first round."""
+        return cls(jnp.int32(-1), jnp.zeros(uavs), jnp.zeros(uavs), jnp.zeros(uavs, int))
+
+    def leader_or(self, elected: jax.Array, swarm: SwarmView) -> jax.Array:
+        """A leader stays until it has to leave, since uploads to it are always under way."""
+        return jnp.where(swarm.nodes.is_on(swarm.present, self.leader), self.leader, elected)
+
+
 class State(NamedTuple):
     """All that a simulation carries from round to round, and that a checkpoint stores.
 
@@ -40,11 +65,13 @@ class State(NamedTuple):
         key: Never advanced: each draw folds in its purpose and the round.
         round: `[]` rounds finished.
         model: None under `training.skip`.
+        flight: Of the UAVs alone, as is `charge`.
         in_sync: `[K]` holds the current model.
         rounds_trained: `[K]` those begun, whatever became of the update.
         last_energy_j: `[K]` drawn in the last round.
         memory: With a row for each UAV.
         backlog: Late updates, if any may count in a later round.
+        buffer: Under `buffered`.
     """
 
     key: jax.Array
@@ -63,6 +90,7 @@ class State(NamedTuple):
     backlog: PendingUpdates | None
     topology: PyTree
     history: History
+    buffer: Buffer | None = None
 
 
 class Ledger(NamedTuple):
@@ -110,7 +138,7 @@ class UavRecord(NamedTuple):
         available: At the round's start.
         trained: Finished training, before any deadline and with energy to spare.
         aggregated: Its update is in the new model.
-        uplink_bps: To the leader; NaN if it sent nothing.
+        uplink_bps: To its receiver, or its slowest; NaN if it sent nothing.
         battery: Level at the round's end.
         charged_j: Put back at the dock.
         rounds_trained: So far, from which `DpSgd.spent` gives epsilon.
@@ -142,6 +170,7 @@ class Record(NamedTuple):
         test: NaN in a round that is not scored; None under `training.skip`.
         validation: The same, if the data has such a split.
         metrics: Further scalars, by column of rounds.csv.
+        transfers: The links used, unless all went straight to the leader.
     """
 
     round: jax.Array
@@ -156,3 +185,4 @@ class Record(NamedTuple):
     test: Scores | None
     validation: Scores | None
     metrics: dict[str, jax.Array]
+    transfers: Transfers | None = None

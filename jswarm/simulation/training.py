@@ -12,7 +12,7 @@ from jswarm.core.shapes import check_like, check_shape
 from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
 from jswarm.data import Data
-from jswarm.federated import Cohort, FiringRates, Report, map_in_chunks, train_client
+from jswarm.federated import Cohort, Compressed, FiringRates, Report, map_in_chunks, train_client
 from jswarm.simulation import disclosure, probes
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.pending import ClientState, ClientUpdates
@@ -54,7 +54,7 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> C
         shared_rates = probe(state.model, 0)[1] if public and with_rates else None
         in_chunks = functools.partial(map_in_chunks, update, chunk=training.clients_per_chunk or 1)
         updates = across_devices(in_chunks, cohort.uavs, cohort.mask)
-    if experiment.aggregation.reads_changes or not experiment.max_age:
+    if experiment.keeps_changes:
         starts = jax.vmap(start_of)(cohort.uavs)
         updates = updates._replace(changes=optax.tree.sub(updates.models, starts))
     return updates._replace(notes=cohort.notes)
@@ -85,7 +85,11 @@ def _encode(
     told = experiment.privacy.protect_update(stream(key, "private update"), change)
     if faulty is not None:
         told = trees.select(faulty, experiment.faults.corrupt(stream(key, "fault"), told), told)
-    sent = experiment.compression.compress(stream(key, "compression"), memory.compression, told)
+    key, compression = stream(key, "compression"), experiment.compression
+    if experiment.topology.sends_models:  # It compresses what it sends, which is not this change.
+        sent = Compressed(told, compression.usual_bits(key, told))
+    else:
+        sent = compression.compress(key, memory.compression, told)
     check_like(experiment.compression, "the change", sent.change, change)
     check_shape(experiment.compression, "the count of bits", jnp.float32(sent.bits), ())
     if sent.change is not change:  # Subtracting and adding again would round.

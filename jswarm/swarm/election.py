@@ -1,5 +1,6 @@
 """Who aggregates and broadcasts the model."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
@@ -12,7 +13,7 @@ from jswarm.core.metrics import Stateful
 from jswarm.core.shapes import check_shape
 from jswarm.core.trees import PyTree
 from jswarm.swarm.nodes import Nodes
-from jswarm.swarm.radio.links import Links
+from jswarm.swarm.radio.links import Links, map_in_blocks
 from jswarm.swarm.view import SwarmView
 
 
@@ -20,10 +21,11 @@ class Ballot(NamedTuple):
     """What an election may look at. All but `links` are `[K]`.
 
     Attributes:
-        present: Can be heard, and can lead.
+        present: Can lead.
         senders: Have a model to upload.
         energy_j: Drawn in the last round.
         swarm: The round's `SwarmView`.
+        devices: `[D]` which of the ground devices, the last D of the K, the leader is to serve.
     """
 
     links: Links
@@ -31,6 +33,19 @@ class Ballot(NamedTuple):
     senders: jax.Array
     energy_j: jax.Array
     swarm: Any = None
+    devices: jax.Array | None = None
+
+    @property
+    def served(self) -> jax.Array:
+        """Whom the leader is to reach: those who can lead, and its ground devices."""
+        if self.devices is None:
+            return self.present
+        return self.present.at[-len(self.devices) :].set(self.devices)
+
+    def for_each_uav(self, score: Callable[[jax.Array], jax.Array]) -> jax.Array:
+        """`score(uav)`, a block of UAVs at a time; and zero for ground devices."""
+        nodes, devices = len(self.present), 0 if self.devices is None else len(self.devices)
+        return jnp.pad(map_in_blocks(score, nodes - devices, nodes), (0, devices))
 
 
 class Election(Stateful, Protocol):
@@ -61,17 +76,21 @@ class Electorate(NamedTuple):
     Attributes:
         key: For this round.
         state: The election's, from the last round.
+        uavs: How many of the K are UAVs, and not ground devices.
     """
 
     election: Election
     key: jax.Array
     state: PyTree
     swarm: SwarmView
+    uavs: int
 
     def elect(self, present: jax.Array, senders: jax.Array) -> tuple[jax.Array, PyTree]:
-        """The leader's node, among `present[K]` and any station; and the election's next state."""
-        links = self.swarm.links.among_first(len(present))
-        ballot = Ballot(links, present, senders, self.swarm.last_energy_j, self.swarm)
+        """The node that leads those `present[K]`, and the election's next state."""
+        links, devices = self.swarm.links.among_first(len(present)), present[self.uavs :]
+        candidates = present.at[self.uavs :].set(False)
+        ballot = Ballot(links, candidates, senders, self.swarm.last_energy_j, self.swarm)
+        ballot = ballot._replace(devices=devices) if len(devices) else ballot
         leader, state = self.election.elect(self.key, self.state, ballot)
         check_shape(self.election, "the leader's index", leader, ())
         return jnp.asarray(leader), state
@@ -124,12 +143,10 @@ class Bayes(Election):
     def elect(
         self, key: jax.Array, state: jax.Array, ballot: Ballot
     ) -> tuple[jax.Array, jax.Array]:
-        links, present = ballot.links, ballot.present
+        links, present, served = ballot.links, ballot.present, ballot.served
         count = jnp.maximum(present.sum(), 1)
-        total_bps = links.for_each_node(
-            lambda k: links.rates_from(k).sum(where=_others(present, k))
-        )
-        rate_mbps, energy_kj = total_bps / count / 1e6, ballot.energy_j / 1e3
+        total_bps = ballot.for_each_uav(lambda k: links.rates_from(k).sum(where=_others(served, k)))
+        rate_mbps, energy_kj = total_bps / jnp.maximum(served.sum(), 1) / 1e6, ballot.energy_j / 1e3
         evidence = log_likelihood(rate_mbps, energy_kj, self.rate_weight, self.energy_weight)
         # An absent UAV gets the average evidence, so it neither gains nor loses by being away.
         evidence = jnp.where(present, evidence, evidence.sum(where=present) / count)
@@ -152,10 +169,10 @@ class Minimax(Election):
 
         def slowest_bps(uav: jax.Array) -> jax.Array:
             up = jnp.where(_others(ballot.senders, uav), links.rates_to(uav), jnp.inf)
-            down = jnp.where(_others(ballot.present, uav), links.rates_from(uav), jnp.inf)
+            down = jnp.where(_others(ballot.served, uav), links.rates_from(uav), jnp.inf)
             return jnp.minimum(up, down).min()
 
-        return best(links.for_each_node(slowest_bps), ballot.present), None
+        return best(ballot.for_each_uav(slowest_bps), ballot.present), None
 
 
 @component
@@ -223,7 +240,7 @@ class Station(Election):
 
 @component
 class GroundStation(Station):
-    """A station on the ground, for the channel `air_to_ground`.
+    """A station on the ground, for the channels `air_to_ground` and `urban_macro`.
 
     It is a `Station` whose antenna is at most 50 m high.
     """

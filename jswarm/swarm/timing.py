@@ -69,4 +69,38 @@ class Synchronous(Timing):
     """
 
 
-TIMINGS = {"synchronous": Synchronous}
+@component
+class Buffered(Timing):
+    """Asynchronous training: the leader updates the model whenever `size` updates have arrived.
+
+    This is FedBuff (Nguyen et al. 2022, arXiv:2106.06639): x <- x + mean(s_i d_i), where d_i is a
+    client's change from the model that it got t_i versions ago, and
+    s_i = learning_rate (1 + t_i)^-staleness. With `form=models`, d_i is its model less x. With that
+    and a size of 1, it is FedAsync (Xie et al. 2019, arXiv:1903.03934), whose alpha is the rate.
+
+    Each client downloads, trains and uploads at its own pace, and is free again once its update has
+    counted. A round lasts from one update of the model to the next. No more clients work at once
+    than the selection invites.
+    """
+
+    size: int = field(5, "Updates to wait for, if as many can arrive", low=1, high=200_000)
+    staleness: float = field(0.5, "Exponent a of an update's weight, (1 + t)^-a", low=0, high=4)
+    learning_rate: float = field(1.0, "The weight of an update that is not stale", low=0)
+    form: str = field(
+        "changes",
+        "Whether clients' changes are added, or their models mixed in",
+        options=("changes", "models"),
+    )
+
+    def weight(self, staleness: jax.Array) -> jax.Array:
+        """What an update counts for, if the model has changed so often since it was fetched."""
+        return self.learning_rate * (1.0 + staleness) ** -self.staleness
+
+    def max_age(self, deadline: Deadline) -> int:
+        return 2**30
+
+    def can_be_late(self, deadline: Deadline) -> bool:
+        return False
+
+
+TIMINGS = {"synchronous": Synchronous, "buffered": Buffered}

@@ -12,12 +12,13 @@ class SwarmView(NamedTuple):
     """The swarm at a round's start. Selection, election and topology all get the same one.
 
     Nothing in it follows the contents of a client's examples, so it is the same under privacy.
-    What a rule does not use of it is never computed.
+    What a rule does not use of it is never computed. K counts the UAVs, and then any ground
+    devices, which are always present, with a full battery and no flight.
 
     Attributes:
         round: `[]` rounds finished.
         clock_s: `[]` simulated time so far, summed in float32.
-        nodes: The K UAVs, and then any station.
+        nodes: Those K, and then any station.
         links: Between all N nodes, on demand.
         present: `[K]` is not at the dock, or on its way.
         velocity_mps: `[K, 3]` its mean over the last round; zero in the first.
@@ -48,10 +49,10 @@ class SwarmView(NamedTuple):
 
     @property
     def position_m(self) -> jax.Array:
-        """The UAVs' positions, `[K, 3]`."""
+        """`[K, 3]`."""
         return self.nodes.position_m[: len(self.present)]
 
     @property
     def frequency_hz(self) -> jax.Array:
-        """The UAVs' clock rates, `[K]`."""
+        """The clock rates, `[K]`."""
         return self.nodes.frequency_hz[: len(self.present)]

@@ -121,7 +121,8 @@ class PointValidator:
         plan = plan.fitted_to(dataset)
         experiment = plan.with_horizon(plan.setup.rounds).experiment
         # One seed stands for all, since a seed changes no shape.
-        dealing = fingerprint, _component_key(plan.setup.partition), experiment.uavs
+        holders = experiment.uavs, experiment.ground.devices
+        dealing = fingerprint, _component_key(plan.setup.partition), holders
         if dealing not in self._dealt:
             self._dealt = {dealing: plan.deal(dataset)}
         partition, training = self._dealt[dealing], experiment.training

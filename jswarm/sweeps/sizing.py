@@ -21,7 +21,11 @@ def batch_width(point: Point, count: int, device: Device, rows: int, asked: int 
         # This must not follow `count`, or a resumed sweep would round differently. Training is
         # fastest with one point on each core, whose weights then stay in the cache.
         experiment = point.plan.experiment
-        most = min(most, max(_CPU_UAVS // experiment.uavs, 1)) if experiment.training.skip else 1
+        most = (
+            min(most, max(_CPU_UAVS // experiment.participants, 1))
+            if experiment.training.skip
+            else 1
+        )
         count = point.peers
     batches = -(-count // (most * rows))
     return -(-count // (batches * rows)) * rows

@@ -47,7 +47,7 @@ def _view(mask: jax.Array, seed: int) -> swarm.SwarmView:
     return swarm.SwarmView(
         round=jnp.int32(3),
         clock_s=jnp.float32(60),
-        nodes=swarm.Nodes.of_uavs(position_m, 2e9),
+        nodes=swarm.Nodes.of_swarm(position_m, 2e9),
         links=swarm.Links.between(_key(), swarm.LogDistance(), swarm.Dedicated(), position_m),
         present=mask,
         velocity_mps=rows(mask, seed, 3),
@@ -217,7 +217,7 @@ def fading(model: swarm.Fading, mask: jax.Array, seed: int) -> swarm.Fades:
 
 def radio(model: swarm.Radio, mask: jax.Array, seed: int) -> Any:
     links = swarm.Links.between(_key(), swarm.LogDistance(), model, 900 * rows(mask, seed, 3))
-    bits, rates_bps = 1e7 * mask * rows(mask, seed), links.paths(0, outgoing=False).rates_bps
+    bits, rates_bps = 1e7 * mask * rows(mask, seed), links.paths(jnp.arange(len(mask)), 0).rates_bps
     upload_hz = model.upload_hz(bits, rates_bps, jnp.float32(300))
     for bandwidth_hz in (links.bandwidth_hz, upload_hz):
         expect_shape(bandwidth_hz, mask.shape, "The bandwidths")

@@ -71,7 +71,7 @@ def _points_m(uavs: int) -> np.ndarray:
 def _upload_s(radio: swarm.Radio, position_m: jax.Array, bits: jax.Array) -> jax.Array:
     """The first UAV leads, and so sends nothing."""
     links = swarm.Links.between(jax.random.key(7), swarm.LogDistance(), radio, position_m)
-    rates_bps, bits = links.paths(0, outgoing=False).rates_bps, bits.at[0].set(0)
+    rates_bps, bits = links.paths(jnp.arange(len(bits)), 0).rates_bps, bits.at[0].set(0)
     rate_bps = rates_bps(radio.upload_hz(bits, rates_bps, jnp.float32(300)))
     return bits / jnp.maximum(rate_bps, 1e-9)
 

@@ -20,7 +20,7 @@ class Updates(NamedTuple):
     Attributes:
         size: Examples held.
         mask: False for a slot that must count for nothing, whatever it holds.
-        age: Rounds since its training began.
+        age: Rounds since its training began. Under `buffered`, new models since: its staleness.
         arrival_s: When it reached the leader, from the start of the uploads.
         weight: In a mean, if that is not its size: as after a draw by size.
         client: The UAV that it belongs to.
@@ -28,6 +28,8 @@ class Updates(NamedTuple):
         version: The rounds that had finished when its training began.
         rate_bps: Of its upload; infinite for the leader's own.
         notes: What the selection put in its cohort's `notes`.
+        snr: Of the sum in which it arrived over the air; infinite for the aggregator's own.
+        discounted: For all rows: `models` and `changes` are already scaled for their staleness.
     """
 
     models: Variables
@@ -42,11 +44,17 @@ class Updates(NamedTuple):
     version: Any = None
     rate_bps: Any = None
     notes: PyTree = None
+    snr: Any = None
+    discounted: bool | None = None
 
     @property
     def weights(self) -> jax.Array:
         """What each update counts for in an unbiased mean, up to a common factor."""
         return self.size if self.weight is None else self.weight
+
+    def freshness(self, exponent: float) -> jax.Array:
+        """(1 + age)^-exponent; or 1, if the timing has already allowed for age."""
+        return jnp.ones_like(self.arrival_s) if self.discounted else (1.0 + self.age) ** -exponent
 
 
 class Merged(NamedTuple):
@@ -77,6 +85,11 @@ class Aggregation(Stateful, Protocol):
 
     reads_changes: ClassVar[bool] = True
     """If False, `changes` is not stored for late updates, which halves their memory."""
+
+    @property
+    def is_weighted_mean(self) -> bool:
+        """Whether it is the mean by its method `weights`, which relays or the air can form."""
+        return False
 
     def init(self, model: Variables) -> PyTree:
         """What the rule remembers between rounds."""
@@ -116,7 +129,13 @@ class FedAvg(Aggregation):
     reads: ClassVar[frozenset[str]] = frozenset()
     reads_changes: ClassVar[bool] = False
 
+    @property
+    def is_weighted_mean(self) -> bool:
+        return type(self).aggregate is FedAvg.aggregate
+
+    def weights(self, updates: Updates) -> jax.Array:
+        """p_k up to a common factor, `[C]`. Each client can work out its own."""
+        return updates.weights * updates.freshness(self.staleness)
+
     def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
-        return Merged(
-            weighted_mean(model, updates, updates.weights * (1.0 + updates.age) ** -self.staleness)
-        )
+        return Merged(weighted_mean(model, updates, self.weights(updates)))

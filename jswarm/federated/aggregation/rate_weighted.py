@@ -46,7 +46,7 @@ class RateWeighted(Aggregation):
     def aggregate(self, key: jax.Array, state: None, model: Variables, updates: Updates) -> Merged:
         mask, size = updates.mask, jnp.where(updates.mask, updates.weights, 0)
         zeta = rate_density(require_rates(updates.reports)[0].network, mask)
-        weights = jnp.where(mask, (1.0 + updates.age) ** -0.5 * size / size.sum() * zeta, 0)
+        weights = jnp.where(mask, updates.freshness(0.5) * size / size.sum() * zeta, 0)
         if self.form == "normalized":
             return Merged(weighted_mean(model, updates, weights))
         order = jnp.argsort(updates.arrival_s)

@@ -1,13 +1,14 @@
 """What a topology is given, and what it returns."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import jax
 
+from jswarm.core import trees
 from jswarm.core.metrics import Stateful
 from jswarm.core.trees import PyTree
 from jswarm.federated.aggregation import Updates
+from jswarm.federated.topology.merge import Merge, ServerState
 from jswarm.snn import Variables
 from jswarm.swarm import Electorate, Medium, Phase, Timeline
 
@@ -21,6 +22,7 @@ class Traffic(NamedTuple):
         sent_bits: `[K]` of a late update, which earlier rounds got through.
         receiver: `[K]` the node that has those.
         in_sync: `[K]` holds the current model.
+        summable: The aggregation is a weighted mean, so sums may be formed on the way.
     """
 
     senders: jax.Array
@@ -28,6 +30,37 @@ class Traffic(NamedTuple):
     sent_bits: jax.Array
     receiver: jax.Array
     in_sync: jax.Array
+    summable: bool
+
+
+class Transfers(NamedTuple):
+    """The links on which updates or models went towards an aggregator: the rows of links.csv.
+
+    Attributes:
+        sender: `[E]` a node.
+        receiver: `[E]` a node.
+        used: `[E]` False for a row that is to be left out.
+        arrived: `[E]`.
+        rate_bps: `[E]`.
+    """
+
+    sender: jax.Array
+    receiver: jax.Array
+    used: jax.Array
+    arrived: jax.Array
+    rate_bps: jax.Array
+
+
+class LocalModels(NamedTuple):
+    """The models of a swarm that has several.
+
+    Attributes:
+        models: With a row for each.
+        row: `[K]` the one that each UAV holds.
+    """
+
+    models: PyTree
+    row: jax.Array
 
 
 class Delivery(NamedTuple):
@@ -42,7 +75,11 @@ class Delivery(NamedTuple):
         late: `[K]` its upload missed the cutoff.
         sent_bits: `[K]` of an unfinished update, which its receiver keeps.
         leader: `[]` -1 unless one UAV led.
-        metrics: Scalars, which become columns of rounds.csv.
+        metrics: Columns: scalars for rounds.csv, and `[K]` for uavs.csv.
+        transfers: For links.csv and the report's map, unless all went straight to the leader.
+        topology_state: The topology's state, if the plan changes it. `mix` then gets this one.
+        notes: Whatever else `mix` needs of the plan.
+        snr: `[K]` of the sum in which its update arrived over the air.
     """
 
     aggregated: jax.Array
@@ -58,23 +95,10 @@ class Delivery(NamedTuple):
     broadcast: Phase
     election_state: PyTree
     metrics: dict[str, jax.Array]
-
-
-class ServerState(NamedTuple):
-    """What an aggregator holds. It changes only in a round that brings it an update.
-
-    Attributes:
-        aggregation: The aggregation's state.
-        server: That of the leader's optimiser.
-    """
-
-    model: Variables
-    aggregation: PyTree
-    server: PyTree
-
-
-type Merge = Callable[[ServerState, Updates], tuple[ServerState, dict[str, jax.Array]]]
-"""The experiment's aggregation, privacy and optimiser, in turn. It also gives their columns."""
+    transfers: Transfers | None = None
+    topology_state: PyTree = None
+    notes: PyTree = None
+    snr: jax.Array | None = None
 
 
 class Topology(Stateful, Protocol):
@@ -83,16 +107,29 @@ class Topology(Stateful, Protocol):
     A round first calls `plan`, which runs the radio and keeps the clock, and sees no weight. It
     then calls `mix`, which turns what was delivered into models. Under `training.skip` only `plan`
     runs. For one global model, write `plan` and `expected_receiver`. For several, keep them in the
-    state, and also write `init`, `model_of` and `mix`.
+    state, and also write `init`, `local_models` and `mix`.
     """
+
+    sends_models: ClassVar[bool] = False
+    """True if UAVs exchange their models, and not their updates. `mix` then applies any compression
+    itself, and gets each update as added to the model that its UAV now holds."""
 
     def init(self, model: Variables | None, uavs: int) -> PyTree:
         """What it remembers between rounds. The model is None under `training.skip`."""
         return None
 
+    def init_compressed(self, model: Variables | None, uavs: int) -> PyTree:
+        """In place of `init`, if there is compression."""
+        return self.init(model, uavs)
+
+    def local_models(self, state: PyTree) -> LocalModels | None:
+        """If there are several models: those, and who holds which. They are scored too."""
+        return None
+
     def model_of(self, state: PyTree, model: Variables, uav: jax.Array) -> Variables:
         """The model from which a UAV trains, given the global one."""
-        return model
+        local = self.local_models(state)
+        return model if local is None else trees.index(local.models, local.row[uav])
 
     def expected_receiver(
         self, state: PyTree, electorate: Electorate, senders: jax.Array

@@ -125,7 +125,8 @@ class Plan(NamedTuple):
 
     def deal(self, dataset: Dataset) -> Partition:
         """Who holds which of the examples."""
-        return deal(dataset, self.setup.partition, self.experiment.uavs, self.setup.seed)
+        uavs, devices = self.experiment.uavs, self.experiment.ground.devices
+        return deal(dataset, self.setup.partition, uavs, self.setup.seed, devices)
 
     def _with_public_split(self) -> Plan:
         """Sets training examples aside as public, if some are needed and the data has none."""

@@ -73,7 +73,7 @@ class _Batch:
         self.kept = np.zeros_like(self.left)  # how many of those rounds count, for each run
 
     def finish(self, on_round: Callable[[Record], None], writing_s: float) -> None:
-        rows = self.layout.width * self.runs[0].experiment.uavs
+        rows = self.layout.width * self.runs[0].experiment.participants
         saved_at = time.monotonic()
         while self.left.any():
             record = self._step()

@@ -135,7 +135,7 @@ class Run:
     def _absent_from_0_1(self, shapes: State) -> dict[str, Any]:
         """Stand-ins for what that release did not store, and what none of its rules reads."""
         clock_s = jnp.float32(self.totals.time_s)
-        history = History.empty(self.experiment.uavs)._replace(clock_s=clock_s)
+        history = History.empty(self.experiment.participants)._replace(clock_s=clock_s)
         changes = shapes.backlog and trees.zeros_like(shapes.backlog.work.changes)
         return {"history": history, "backlog": {"work": {"changes": changes}}}
 

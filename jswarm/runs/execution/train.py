@@ -99,7 +99,10 @@ def _train(
 
 def _announce(run: Run) -> None:
     experiment, examples = run.experiment, int(run.data.partition.size.sum())
-    _log.info(f"{experiment.uavs:,} UAVs hold {examples:,} examples. Writing to {run.path}")
+    devices = experiment.ground.devices
+    count, noun = (devices, "ground device") if devices else (experiment.uavs, "UAV")
+    holders = f"1 {noun} holds" if count == 1 else f"{count:,} {noun}s hold"
+    _log.info(f"{holders} {examples:,} examples. Writing to {run.path}")
     if experiment.private and disclosure.probes_in_public(experiment):
         _log.info("The validation split is treated as public: epsilon does not protect it.")
     if run.folder.checkpoint:

@@ -25,7 +25,7 @@ from jswarm.runs.storage.identity import Identity, differences
 from jswarm.runs.storage.locks import locked
 from jswarm.simulation import State
 
-_RESULTS = ("rounds.csv", "uavs.csv", "summary.json", "report.html")
+_RESULTS = ("rounds.csv", "uavs.csv", "links.csv", "summary.json", "report.html")
 _BLOCK_BYTES = 2**22
 
 

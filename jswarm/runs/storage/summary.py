@@ -74,6 +74,7 @@ def summarize(
         "epsilon": None,
         **epsilons,
         "skipped_rounds": totals.skipped,
+        **({"links": totals.links} if totals.links else {}),
         "availability": totals.available_s / totals.time_s if totals.time_s else None,
         "mission_lifetime_s": totals.time_s if status == "spent" else None,
         "diverged_round": totals.rounds + 1 if status == "diverged" else None,

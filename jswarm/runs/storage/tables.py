@@ -19,6 +19,7 @@ class Totals(NamedTuple):
     time_s: float = 0.0
     energy_j: float = 0.0
     available_s: float = 0.0  # time weighted by the share of the swarm available
+    links: int = 0  # rows of links.csv
 
 
 def partition_csv(partition: Partition, extra: Columns) -> str:
@@ -35,17 +36,23 @@ def tabulate(
     parts_j = {name: _row_sums(x) for name, x in records.ledger._asdict().items()}
     duration_s = _row_sums(np.column_stack(records.durations))
     energy_j = _row_sums(np.column_stack(list(parts_j.values())))
-    available_s = duration_s * records.uavs.available.mean(1)
-    increments = np.ones_like(records.round), records.skipped, duration_s, energy_j, available_s
+    flies = np.logical_not(records.uavs.metrics.get("on_ground", False))
+    available_s = duration_s * records.uavs.available.mean(1, where=flies)
+    ones = np.ones_like(records.round)
+    links = 0 * ones if records.transfers is None else records.transfers.used.sum(1)
+    increments = ones, records.skipped, duration_s, energy_j, available_s, links
     running = Totals._make(
         np.concatenate([[a], b]).cumsum()[1:] for a, b in zip(before, increments, strict=True)
     )
     spent = {"round_time_s": duration_s, **records.durations._asdict()}
     spent |= {"round_energy_j": energy_j, **parts_j}
-    return Totals._make(np.asarray(column)[-1].item() for column in running), {
+    tables = {
         "rounds.csv": _round_rows(records, epsilons, running, spent),
         "uavs.csv": _uav_rows(records, epsilons),
     }
+    if records.transfers is not None:
+        tables["links.csv"] = _link_rows(records)
+    return Totals._make(np.asarray(column)[-1].item() for column in running), tables
 
 
 def _row_sums(rows: np.ndarray) -> np.ndarray:
@@ -85,6 +92,13 @@ def _uav_rows(records: Any, epsilons: Columns) -> pd.DataFrame:
     columns |= {"round_energy_j": records.ledger.total_j, **records.ledger._asdict()}
     columns = join_columns(columns, epsilons, metrics)
     return _frame({name: values.ravel() for name, values in columns.items()})
+
+
+def _link_rows(records: Any) -> pd.DataFrame:
+    columns = records.transfers._asdict()
+    used = columns.pop("used")
+    columns = {"round": np.broadcast_to(records.round[:, None], used.shape)} | columns
+    return _frame({name: values[used] for name, values in columns.items()})
 
 
 def _frame(columns: Columns) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def watts(power_dbm: PerUav) -> jax.Array:
 
 
 def shannon_rate_bps(
-    loss_db: PerUav, power_dbm: PerUav, bandwidth_hz: PerUav, noise_dbm_per_hz: float = -174.0
+    loss_db: PerUav, power_dbm: PerUav, bandwidth_hz: PerUav, noise_dbm_per_hz: PerUav = -174.0
 ) -> jax.Array:
     """b log2(1 + P g / (noise b)): Eq. 5 of Shang et al.
 
@@ -65,6 +65,14 @@ class Radio(abc.ABC):
         """The bandwidth of a broadcast, from a leader whose usual one is given."""
         return own_hz
 
+    def concurrent_hz(self, active: jax.Array) -> jax.Array:
+        """Each UAV's bandwidth, while the `active[K]` all multicast, or keep links open."""
+        return self.usual_hz(len(active))
+
+    def reused_channels(self) -> int:
+        """If transmissions may share a channel and interfere, how many channels there are."""
+        return 0
+
 
 @component
 class Dedicated(Radio):
@@ -92,7 +100,10 @@ class SharedEqually(Radio):
         return jnp.full(uavs, self.total_hz / uavs)
 
     def upload_hz(self, bits: jax.Array, rates_bps: UplinkRates, cutoff_s: jax.Array) -> jax.Array:
-        return _split(self.total_hz, bits > 0)
+        return self.concurrent_hz(bits > 0)
+
+    def concurrent_hz(self, active: jax.Array) -> jax.Array:
+        return _split(self.total_hz, active)
 
     def broadcast_hz(self, own_hz: jax.Array) -> jax.Array:
         return jnp.asarray(self.total_hz)
@@ -121,6 +132,25 @@ class SharedToFinish(SharedEqually):
         return granted_hz + _split(jnp.maximum(self.total_hz - granted_hz.sum(), 0), ~fits)
 
 
+@component
+class CoChannel(Radio):
+    """A few channels, which those who send at once take in turn, and so may have to share.
+
+    A receiver treats the others on a channel as noise: the rate is b log2(1 + P g / (noise b + I)),
+    where b is total_hz / channels, and I is the sum of their powers times their mean gains to it.
+    Rates hold for a whole phase, as if all sent until its end.
+    """
+
+    total_hz: float = field(20e6, "Bandwidth of the whole swarm", low=1, high=10**12)
+    channels: int = field(4, "Equal parts of it", low=1, high=100_000)
+
+    def usual_hz(self, uavs: int) -> jax.Array:
+        return jnp.full(uavs, self.total_hz / self.channels)
+
+    def reused_channels(self) -> int:
+        return self.channels
+
+
 def _split(total: jax.Array | float, among: jax.Array) -> jax.Array:
     return jnp.where(among, total / jnp.maximum(among.sum(), 1), 0)
 
@@ -144,10 +174,3 @@ def _least(surplus: Callable[[jax.Array], jax.Array], limit: jax.Array) -> jax.A
 
     root = jax.lax.custom_root(surplus, limit, bisect, divide)
     return jnp.where(root < limit, root, limit)
-
-
-RADIOS = {
-    "dedicated": Dedicated,
-    "shared_equally": SharedEqually,
-    "shared_to_finish": SharedToFinish,
-}

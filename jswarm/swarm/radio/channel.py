@@ -35,6 +35,12 @@ class Channel(Protocol):
     def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
         """The loss of one link. A pair of nodes has one key a round, in both directions."""
 
+    def in_the_air(self) -> Channel:
+        """The law between two UAVs: this one, unless it `needs_ground_end`."""
+        if not self.needs_ground_end:
+            return self
+        return FreeSpace(frequency_hz=getattr(self, "frequency_hz", FreeSpace.frequency_hz))
+
 
 def path_loss_db(
     distance_m: jax.Array | float, loss_at_1km_db: float = 128.1, db_per_decade: float = 37.6
@@ -110,7 +116,7 @@ class FreeSpace(_Shadowed):
 
 @component
 class AirToGround(FreeSpace):
-    """Al-Hourani's model, for a ground station: free space, and what buildings add to it.
+    """Al-Hourani's model, from the ground to a UAV: free space, and what buildings add to it.
 
     The loss is that of free space, plus P eta_LoS + (1 - P) eta_NLoS dB, where P is `line_of_sight`
     at the link's elevation (Al-Hourani, Kandeepan and Lardner 2014, doi:10.1109/LWC.2014.2342736).
@@ -126,14 +132,63 @@ class AirToGround(FreeSpace):
     needs_ground_end: ClassVar[bool] = True
 
     def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
-        ground_m = distance_m(sender_m.at[2].set(0), receiver_m.at[2].set(0))
+        ground_m = _ground_distance_m(sender_m, receiver_m)
         elevation_deg = jnp.degrees(jnp.arctan(jnp.abs(sender_m[2] - receiver_m[2]) / ground_m))
         clear = line_of_sight(elevation_deg, self.environment)
-        if self.sight == "drawn":
-            clear = jax.random.bernoulli(stream(key, "sight"), clear).astype(clear.dtype)
+        clear = _draw_sight(key, clear) if self.sight == "drawn" else clear
         _, _, clear_db, blocked_db = ENVIRONMENTS[self.environment]
         excess_db = clear * clear_db + (1 - clear) * blocked_db
         return super().loss_db(key, sender_m, receiver_m) + excess_db
 
 
-CHANNELS = {"log_distance": LogDistance, "free_space": FreeSpace, "air_to_ground": AirToGround}
+@component
+class UrbanMacro(Channel):
+    """The urban macro model of 3GPP TR 36.777, between the ground and a UAV at 22.5 to 300 m.
+
+    For a distance d and a height h in metres, and f in GHz, the loss is 28 + 22 log d + 20 log f dB
+    with a line of sight, and -17.5 + (46 - 7 log h) log d + 20 log(40 pi f / 3) dB without. Sight
+    is certain above 100 m, or within d1 = max(460 log h - 700, 18) over the ground. At a ground
+    distance r beyond, its chance is d1 / r + exp(-r / (4300 log h - 3800)) (1 - d1 / r). Shadowing
+    has a deviation of 4.64 exp(-0.0066 h) dB with sight, and 6 dB without. A height outside the
+    model's range counts as the nearest within it.
+    """
+
+    frequency_hz: float = field(2e9, "Carrier frequency", low=10**6, high=10**13)
+    sight: str = field(
+        "drawn",
+        "Sight and shadowing drawn for each link and round, or the mean loss in dB",
+        options=("mean", "drawn"),
+    )
+
+    needs_ground_end: ClassVar[bool] = True
+
+    def loss_db(self, key: jax.Array, sender_m: jax.Array, receiver_m: jax.Array) -> jax.Array:
+        height_m = jnp.clip(jnp.maximum(sender_m[2], receiver_m[2]), 22.5, 300)
+        log_h, log_d = jnp.log10(height_m), jnp.log10(distance_m(sender_m, receiver_m))
+        ground_m, ghz = _ground_distance_m(sender_m, receiver_m), self.frequency_hz / 1e9
+        near = jnp.minimum(jnp.maximum(460 * log_h - 700, 18) / ground_m, 1)
+        clear = near + jnp.exp(-ground_m / (4300 * log_h - 3800)) * (1 - near)
+        clear = jnp.where(height_m > 100, 1, clear)
+        clear_db = 28 + 22 * log_d + 20 * jnp.log10(ghz)
+        blocked_db = -17.5 + (46 - 7 * log_h) * log_d + 20 * jnp.log10(40 * math.pi * ghz / 3)
+        if self.sight == "drawn":
+            clear, shadow = _draw_sight(key, clear), jax.random.normal(stream(key, "shadowing"))
+            clear_db += 4.64 * jnp.exp(-0.0066 * height_m) * shadow
+            blocked_db += 6 * shadow
+        return clear * clear_db + (1 - clear) * blocked_db
+
+
+def _ground_distance_m(a_m: jax.Array, b_m: jax.Array) -> jax.Array:
+    return distance_m(a_m.at[2].set(0), b_m.at[2].set(0))
+
+
+def _draw_sight(key: jax.Array, chance: jax.Array) -> jax.Array:
+    return jax.random.bernoulli(stream(key, "sight"), chance).astype(chance.dtype)
+
+
+CHANNELS = {
+    "log_distance": LogDistance,
+    "free_space": FreeSpace,
+    "air_to_ground": AirToGround,
+    "urban_macro": UrbanMacro,
+}
