@@ -78,9 +78,9 @@ class Ours:
                 )[0]
         return float(value), float(optax.tree.norm(gradient))
 
-    def save(self, path: str) -> None:
+    def save(self, path: str, **arrays: np.ndarray) -> None:
         dataset, partition = jax.device_get(self.data)
-        arrays = partition._asdict() | {"classes": dataset.classes, "floor_s": self.floor_s()}
+        arrays |= partition._asdict() | {"classes": dataset.classes, "floor_s": self.floor_s()}
         for name in ("train", "test"):
             inputs, labels = getattr(dataset, name)
             arrays |= {f"{name}_inputs": dataset.transform(inputs), f"{name}_labels": labels}

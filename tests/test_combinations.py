@@ -1,11 +1,14 @@
 """Any mix of components is refused with a reason, or runs and keeps books that add up."""
 
+import contextlib
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import jswarm
+from jswarm import federated, swarm
 from jswarm.core.fields import settings_of
 from jswarm.data import Data, Dataset
 from jswarm.runs.config import schema
@@ -24,11 +27,18 @@ WITH_NAME = {
     "dedicated": {"bandwidth_hz": [2e3, 1e6]},
     "shared_equally": {"total_hz": [2e4, 2e7]},
     "shared_to_finish": {"total_hz": [2e4, 2e7]},
+    "co_channel": {"channels": [1, 2]},
+    "clusters": {"count": [2, 3], "every": [1, 2]},
+    "gossip": {"neighbors": [2], "steps": [1, 2], "graph": ["best_links", "random", "ring"]},
+    "relay": {"max_hops": [1, 3]},
+    "buffered": {"size": [1, 3], "form": ["changes", "models"]},
+    "jammer": {"power_dbm": [0.0], "speed_mps": [20.0]},
     "processor.name": {"spread": [None, 0.9]},
     "quantized": {"bits": [1, 2, 8], "error_feedback": [True, False]},
     "rate_weighted": {"form": ["normalized", "sequential"]},
 }
 FREE = {
+    "ground.devices": [0, 0, 6],
     "training.skip": [False] * 7 + [True],
     "airframe.perch_when_idle": [False, True],
     "deadline": [
@@ -46,7 +56,7 @@ def names(cls=jswarm.Experiment, prefix=""):
             yield f"{prefix}{name}.name", [x for x in item.choices if x != "flight_log"]
         if name in ("training", "network"):
             yield from names(type(item.default), f"{name}.")
-        elif not item.choices and schema.is_section(item):
+        elif name != "ground" and not item.choices and schema.is_section(item):
             yield from names(item.kind, f"{prefix}{name}.")
 
 
@@ -56,18 +66,25 @@ def draw(seed):
     def pick(values):
         return values[rng.integers(len(values))]
 
-    config = BASE | {key: pick(values) for key, values in FREE.items()}
+    parts = [{key: pick(values)} for key, values in FREE.items()]
     for key, choices in names():
-        config[key] = pick(choices)
-        for own, values in (WITH_NAME.get(key, {}) | WITH_NAME.get(config[key], {})).items():
-            config[key.removesuffix("name") + own] = pick(values)
-    if config["channel.name"] == "air_to_ground" and rng.random() < 0.9:
-        config["election.name"] = "ground_station"
+        name = pick(choices)
+        own = WITH_NAME.get(key, {}) | WITH_NAME.get(name, {})
+        parts.append({key: name} | {key.removesuffix("name") + x: pick(own[x]) for x in own})
+    if pick([False, False, False, True]):
+        parts.append({"election.name": "ground_station"})
+
+    # Most mixes have some conflict, so a part is left out if it conflicts with those before it.
+    config = dict(BASE)
+    for index in rng.permutation(len(parts)):
+        with contextlib.suppress(jswarm.InputError):
+            Plan.resolve(config | parts[index])
+            config |= parts[index]
     return config
 
 
 def run(config):
-    small, partition = helpers.dealt([23, 1, 0, 50, 14, 9])
+    small, partition = helpers.dealt([0] * config.get("ground.devices", 0) + [23, 1, 0, 50, 14, 9])
     data = Data(Dataset(small.train, small.test, 10, small.transform, small.test), partition)
     experiment = jswarm.calibrate(Plan.resolve(config).experiment, data)
     start = jswarm.init(helpers.key(), experiment, data)
@@ -91,13 +108,24 @@ def holds(config):
     assert (uavs.aggregated.cumsum(0) <= uavs.trained.cumsum(0)).all()
     assert (uavs.trained.cumsum(0) <= uavs.selected.cumsum(0)).all()
 
-    # No UAV works for longer than its phase, and the slowest works for all of it.
-    cpu_w = (
-        experiment.processor.capacitance_f * np.float64(uavs.metrics.get("frequency_hz", 2e9)) ** 3
-    )
-    polls = "poll" in experiment.reads
+    if isinstance(experiment.topology, federated.Star) and not experiment.buffer:
+        check_phases(experiment, ledger, seconds, uavs)
+    assert (ledger[1] <= 0.1001 * seconds.sum(0)[:, None]).all()
+    if isinstance(experiment.battery, swarm.Finite):
+        change_j = (uavs.charged_j.sum(0) - ledger.sum((0, 1)))[:UAVS]
+        tolerance_j = 1e-5 * experiment.battery.capacity_j
+        assert_allclose(end.charge.charge_j, start.charge.charge_j + change_j, 1e-4, tolerance_j)
+    if experiment.private:
+        assert experiment.privacy.spent(end.rounds_trained).max() <= experiment.privacy.epsilon
+    return True
+
+
+def check_phases(experiment, ledger, seconds, uavs):
+    """No UAV works for longer than its phase, and the slowest works for all of it."""
+    clocks_hz = np.float64(uavs.metrics.get("frequency_hz", 2e9))
+    cpu_w, polls = experiment.processor.capacitance_f * clocks_hz**3, "poll" in experiment.reads
     for phase, power_w in enumerate([cpu_w, 0.1, cpu_w, 0.1]):
-        at_station = phase > 1 and "station" in config["election.name"]
+        at_station = phase > 1 and isinstance(experiment.election, swarm.Station)
         worked_s = (ledger[phase] / power_w).max(1)
         if phase == 0 and polls:  # The slowest to answer need not be the slowest to train.
             assert (worked_s <= seconds[0] * 1.0001).all() and (seconds[0] <= 2 * worked_s).all()
@@ -106,27 +134,16 @@ def holds(config):
     cutoffs_s = np.array([experiment.deadline.training_s, experiment.deadline.upload_s], float)
     within = ~(cutoffs_s * (1 + 1e-6) < seconds[:2].T)  # None is NaN, which nothing exceeds.
     assert within[:, int(polls) :].all()  # Training's deadline runs from the end of a poll.
-    if config["battery.name"] == "finite":
-        change_j = uavs.charged_j.sum(0) - ledger.sum((0, 1))
-        tolerance_j = 1e-5 * experiment.battery.capacity_j
-        assert_allclose(end.charge.charge_j, start.charge.charge_j + change_j, 1e-4, tolerance_j)
-    if experiment.private:
-        assert experiment.privacy.spent(end.rounds_trained).max() <= experiment.privacy.epsilon
-    return True
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("first", [2000, 3000])
-def test_a_mix_is_refused_or_adds_up_and_not_all_are_refused(first):
-    assert any(holds(draw(seed)) for seed in range(first, first + 10))
-
-
-@pytest.mark.heavy
-@pytest.mark.parametrize("first", [0, 1000])
+@pytest.mark.parametrize("first", [0, 1])
 def test_mixes_that_between_them_run_every_component(first):
-    wanted = [(key, name) for key, choices in names() for name in choices]
-    wanted = set(wanted[bool(first) :: 2])
-    for config in map(draw, range(first, first + 1000)):
-        if wanted & {(key, config[key]) for key, _ in wanted} and holds(config):
-            wanted -= {(key, config[key]) for key, _ in wanted}
-    assert not wanted
+    wanted = {(key, name) for key, choices in list(names())[first::2] for name in choices}
+    configs = [draw(seed) for seed in range(first, 120, 2)]
+    while wanted:
+        config = max(configs, key=lambda x: sum(x.get(key) == name for key, name in wanted))
+        configs.remove(config)
+        covered = {(key, name) for key, name in wanted if config.get(key) == name}
+        assert covered
+        wanted -= covered if holds(config) else set()

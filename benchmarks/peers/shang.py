@@ -100,7 +100,7 @@ def loss(rates: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     return nn.functional.mse_loss(rates, nn.functional.one_hot(labels, 10).float())
 
 
-def _net(work: ClientUpdates, hoist: bool = True, clients: int = 1) -> Net:
+def network(work: ClientUpdates, hoist: bool = True, clients: int = 1) -> Net:
     sizes = (work.settings[f"network.{key}"] for key in ("dropout", "channels", "hidden", "steps"))
     spiking = work.settings["network.neuron.name"] != "relu"
     return Net(hoist, *sizes, work.test[0].shape[1], spiking, clients)
@@ -113,20 +113,20 @@ def _in_turn(net: nn.Module, work: ClientUpdates, fused: bool = True) -> Contest
 
 
 def stock(work: ClientUpdates) -> Contestant:
-    return _in_turn(_net(work, hoist=False), work, fused=False)
+    return _in_turn(network(work, hoist=False), work, fused=False)
 
 
 def hoisted(work: ClientUpdates) -> Contestant:
-    return _in_turn(_net(work).to(memory_format=torch.channels_last), work)
+    return _in_turn(network(work).to(memory_format=torch.channels_last), work)
 
 
 def tuned(work: ClientUpdates) -> Contestant:
-    net = _net(work).to(memory_format=torch.channels_last)
+    net = network(work).to(memory_format=torch.channels_last)
     return _in_turn(torch.compile(net, dynamic=False), work)
 
 
 def _with_kernels(backend: str, work: ClientUpdates) -> Contestant:
-    net = _net(work)
+    net = network(work)
     functional.set_backend(net, backend, neuron.LIFNode)
     return _in_turn(net, work)
 
@@ -137,8 +137,8 @@ cupy = functools.partial(_with_kernels, "cupy")
 
 def grouped(work: ClientUpdates) -> Contestant:
     """Every client in one network, compiled."""
-    clients, one = len(work.shards), Resetting(_net(work)).to(work.device)
-    net = _net(work, clients=clients).to(work.device)
+    clients, one = len(work.shards), Resetting(network(work)).to(work.device)
+    net = network(work, clients=clients).to(work.device)
     swarm = Resetting(torch.compile(net, dynamic=False))
     shards, test = fedavg.stacked_shards(work), fedavg.tensors(work.test, work.device)
 
@@ -169,7 +169,7 @@ class Private(nn.Module):
 
     def __init__(self, work: ClientUpdates) -> None:
         super().__init__()
-        net = _net(work)
+        net = network(work)
         self.steps, self.first = net.steps, net.first[0]
         self.norms = nn.ModuleList(nn.GroupNorm(8, c) for c in work.settings["network.channels"])
         convs = [m for m in net.rest if isinstance(m, nn.Conv2d)]

@@ -30,7 +30,7 @@ Federated learning with spiking networks on UAV swarms.
         --workers=N       Start N processes, each with a GPU of its own
         --slurm[=KEY=VALUE,...] [--jobs=N]   Submit a job array, with these options of sbatch
 
-  jswarm reproduce shang|mrad|pereira|beyond [--config.KEY=VALUE ...] [--workdir=DIR]
+  jswarm reproduce shang|mrad|pereira|beyond|protocols [--config.KEY=VALUE ...] [--workdir=DIR]
       Runs a paper's experiments as sweeps, and writes its figures and its values beside ours.
       It takes hours on a CPU, and the same command resumes it. It has the flags of sweep from
       --batch on, and:
@@ -78,7 +78,9 @@ def _sweep(arguments: Arguments) -> int:
 def _reproduce(arguments: Arguments) -> int:
     _at_most(1, arguments, "Give one paper.")
     if not arguments.positional:
-        raise InputError("Give a paper: jswarm reproduce shang, mrad, pereira or beyond.")
+        raise InputError(
+            "Give a paper: jswarm reproduce shang, mrad, pereira, beyond or protocols."
+        )
     from jswarm.cli.reproducing import reproduce_and_print
 
     reproduce_and_print(arguments)

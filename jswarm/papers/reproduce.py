@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.files import make_folder
 from jswarm.core.settings import flatten
-from jswarm.papers import beyond, mrad, pereira, shang
+from jswarm.papers import beyond, mrad, pereira, protocols, shang
 from jswarm.papers.page import write_page
 from jswarm.papers.runs import StudyRuns
 from jswarm.papers.study import Claim, Method
@@ -22,6 +22,7 @@ PAPERS = {
     "mrad": mrad.STUDIES,
     "pereira": pereira.STUDIES,
     "beyond": beyond.STUDIES,
+    "protocols": protocols.STUDIES,
 }
 DATA_SETS = "fashion_mnist", "mnist", "speech_commands"
 _QUICK_SEEDS = 2
@@ -47,7 +48,8 @@ def reproduce(
     """Does what `jswarm reproduce` does, and yields each study's page once it is written.
 
     Args:
-        paper: `shang`, `mrad`, `pereira`, or `beyond` for the presets that set out to beat them.
+        paper: `shang`, `mrad` or `pereira`; `beyond`, for the presets that set out to beat them; or
+            `protocols`, for relays, gossip and asynchrony.
         overrides: Settings for every run.
         workdir: Where the runs are kept. Studies share those that they have in common.
         output: Where the pages go; a folder inside `workdir` unless set.

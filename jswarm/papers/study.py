@@ -31,10 +31,12 @@ class MethodTables(NamedTuple):
         """Each seed's mean over its rounds."""
         return self.rounds.groupby("seed")[column].mean()
 
-    def on_reaching(self, accuracy: float, column: str) -> pd.Series:
-        """Each seed's value in its first round at that test accuracy; NaN if it has none."""
-        values = self.rounds[column].where(self.rounds["test_accuracy"] >= accuracy)
-        return values.groupby(self.rounds["seed"]).first()
+    def on_reaching(self, accuracy: float | pd.Series, column: str) -> pd.Series:
+        """Each seed's value in its first round at that test accuracy, or at its own; else NaN."""
+        seeds = self.rounds["seed"]
+        wanted = seeds.map(accuracy) if isinstance(accuracy, pd.Series) else accuracy
+        values = self.rounds[column].where(self.rounds["test_accuracy"] >= wanted)
+        return values.groupby(seeds).first()
 
     def curve(self, column: str) -> pd.Series:
         """By round and seed."""

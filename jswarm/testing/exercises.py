@@ -224,6 +224,15 @@ def radio(model: swarm.Radio, mask: jax.Array, seed: int) -> Any:
     return jnp.where(mask, upload_hz, 0), model.broadcast_hz(links.bandwidth_hz[0])
 
 
+def interference(model: swarm.Interference, mask: jax.Array, seed: int) -> jax.Array:
+    links = swarm.Links.between(
+        _key(), swarm.LogDistance(), swarm.Dedicated(), 900 * rows(mask, 0, 3)
+    )
+    noise = jnp.asarray(model.noise_dbm_per_hz(jnp.float32(60), links))
+    expect(noise.shape in ((), mask.shape), "Its noise must be a scalar, or one for each node")
+    return noise
+
+
 def processor(model: swarm.Processor, mask: jax.Array, seed: int) -> Any:
     model, example = model.drawn(_key(), len(mask)), swarm.Example(6e3, lambda r: (1e6, 1e7 * r))
     seconds = model.training_s(500 * mask * rows(mask, seed), example)
@@ -296,6 +305,7 @@ EXERCISES: dict[type, Exercise] = {
     swarm.Channel: channel,
     swarm.Fading: fading,
     swarm.Radio: radio,
+    swarm.Interference: interference,
     swarm.Processor: processor,
     swarm.Battery: battery,
     snn.Neuron: neuron,
