@@ -2,7 +2,7 @@
 
     python -m benchmarks.protocols [--only=NAME] [--peer_python=PYTHON]
 
-Each row runs in a process of its own, on the devices that `jswarm train` would choose, and is never
+Each row runs in a process of its own, on the CPU's cores as `jswarm train` would, and is never
 scored. Its speed is that of its quickest few rounds that train a swarm's worth of examples.
 """
 
@@ -42,8 +42,8 @@ def _buffered(size: int) -> dict:
 
 
 WORKLOADS = {
-    "shang": ({}, [_GOSSIP, _buffered(5)]),
-    "mlp": (_MLP, [_GOSSIP, {"topology.name": "relay"}, _buffered(5), _buffered(1)]),
+    "shang": ({}, [_GOSSIP, _buffered(4)]),
+    "mlp": (_MLP, [_GOSSIP, {"topology.name": "relay"}, _buffered(4), _buffered(1)]),
     "mlp_1000": (
         _MLP | {"uavs": 1000},
         [_GOSSIP, {"topology.name": "relay"}, {"topology.name": "clusters"}, _buffered(100)],
@@ -77,7 +77,7 @@ def time_row(settings: dict, path: str) -> dict:
 
 
 def in_a_process(*command: object) -> dict:
-    environment = os.environ | allocator.tuning()
+    environment = os.environ | allocator.tuning() | {"JAX_PLATFORMS": "cpu"}
     output = subprocess.check_output(list(map(str, command)), env=environment, text=True)
     return json.loads(output.splitlines()[-1])
 
@@ -111,7 +111,7 @@ def main(argv: list[str]) -> None:
                 show("", " ".join(map(str, changes.values())), result, star["round_s"])
                 for form in ("stock", "tuned") if changes is _GOSSIP and _PEER_PYTHON.value else ():
                     peer = [_PEER_PYTHON.value, "-m", "benchmarks.peers.fluke_gossip", path, name]
-                    rounds = 3 if name != "shang" else 1 + (form == "tuned")
+                    rounds = 4 if name != "shang" else 1 + (form == "tuned")
                     show("", f"fluke, {form}", in_a_process(*peer, form, rounds), result["round_s"])
     return None
 

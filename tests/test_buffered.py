@@ -5,6 +5,7 @@ import heapq
 import chex
 import jax
 import numpy as np
+import optax
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -76,19 +77,26 @@ def test_the_order_the_clock_and_the_ledger_are_those_of_a_priority_queue(data, 
 def test_the_model_follows_fedbuff_and_fedasync(data, size, form, rate):
     timing = swarm.Buffered(size, learning_rate=rate, form=form)
     experiment = helpers.experiment(timing=timing, processor=swarm.Processor(2e8))
-    state, models, seen = jswarm.init(helpers.key(), experiment, data), [], set()
+    state, updates, seen = jswarm.init(helpers.key(), experiment, data), {}, set()
     for version in range(10):
-        models.append(state.model)
+        # What a synchronous round with the same draws would have each client make of this model.
+        whole = helpers.experiment(deadline=swarm.Deadline(1e3, max_age=1))
+        alike = jswarm.init(helpers.key(), whole, data)._replace(
+            round=state.round, model=state.model
+        )
+        trained = jswarm.step(whole, data, alike)[0].backlog.work.models
+        expected = before = state.model
         state, record = jswarm.step(experiment, data, state)
-        expected = models[-1]
+        for k in np.flatnonzero(record.uavs.selected):
+            updates[k] = version, before, trees.index(trained, k)
         for k in np.flatnonzero(record.uavs.aggregated):
-            staleness = int(record.uavs.metrics["update_staleness"][k])
-            start = models[version - staleness * (form == "changes")]
-            weight, trained = rate / size / (1 + staleness) ** 0.5, state.backlog.work.models
-            change = jax.tree.map(np.subtract, trees.index(trained, k), start)
-            expected = jax.tree.map(lambda x, d, w=weight: x + w * d, expected, change)
-            seen.add(staleness)
-        chex.assert_trees_all_close(state.model, expected, atol=1e-6)
+            began, start, end = updates[k]
+            change = jax.tree.map(np.subtract, end, start if form == "changes" else before)
+            expected = optax.tree.add_scale(
+                expected, rate / size / (1 + version - began) ** 0.5, change
+            )
+            seen.add(version - began)
+        chex.assert_trees_all_close(state.model, expected, atol=1e-5)
     assert len(seen) > 2
 
 

@@ -60,7 +60,8 @@ class Keeping(federated.FedAvg):
         rows, models = jnp.zeros(len(size), int), trees.repeat(model, len(size))
         names = ("size", "age", "client", "version")
         return dict.fromkeys(names, rows) | {
-            **{"models": models, "changes": models, "mask": rows > 0, "weight": None},
+            **{"models": models, "changes": models, "mask": rows > 0},
+            **dict.fromkeys(["weight", "snr", "discounted"]),
             **dict.fromkeys(["arrival_s", "rate_bps"], rows * 1.0),
             "reports": federated.Report(rows * 1.0),
             "notes": {"who": rows, "when": rows},

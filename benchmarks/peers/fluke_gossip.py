@@ -16,7 +16,7 @@ import networkx
 import numpy as np
 import torch
 from fluke import DDict, FlukeENV
-from fluke.algorithms.decentralized import AbstractDFLClient, DecentralizedFL, Topology
+from fluke.algorithms.decentralized import AbstractDFLClient, GossipDFL, Topology
 from fluke.comm import Message
 from fluke.config import OptimizerConfigurator
 from fluke.data import FastDataLoader
@@ -50,7 +50,7 @@ class Client(AbstractDFLClient):
         return [x for x in self.model.state_dict().values() if x.is_floating_point()]
 
 
-class Gossip(DecentralizedFL):
+class Gossip(GossipDFL):
     def finalize(self) -> None:
         """It would train and score every client once more."""
 
@@ -65,9 +65,9 @@ def main(path: str, network: str, form: str, rounds: str) -> None:
         model = model.to(memory_format=torch.channels_last) if tuned else model
     else:
         model, loss = mrad.mlp(work), mrad.loss
-        optimizer = {"name": "SGD", "momentum": work.settings["training.optimizer.momentum"]}
+        optimizer = {"name": "SGD", "momentum": work.settings["training.optimizer.momentum"] or 0}
     fedavg.load_weights(model, work, "first")
-    settings = DDict(optimizer | {"lr": work.learning_rate, "fused": tuned or None})
+    optimizer |= {"lr": work.learning_rate, "fused": tuned or None}
 
     def client(index: int) -> Client:
         own = copy.deepcopy(model)
@@ -77,13 +77,15 @@ def main(path: str, network: str, form: str, rounds: str) -> None:
         batches = FastDataLoader(
             *examples, num_labels=10, batch_size=work.batch_size, shuffle=True, skip_singleton=False
         )
-        configurator = OptimizerConfigurator(copy.deepcopy(settings))
+        configurator = OptimizerConfigurator(DDict(optimizer))
         neighbours = list(graph[index])
         return Client(index, own, neighbours, batches, None, configurator, loss, work.epochs)
 
     clients = [client(index) for index in graph]
     gossip, seconds = Gossip(len(clients), None, {}, Topology(graph), clients), []
-    for _ in range(int(rounds)):
+    for round_ in range(int(rounds)):
+        if tuned and round_ == 2:  # A small network may be quicker on one thread.
+            torch.set_num_threads(1)
         began = time.perf_counter()
         gossip.run(1)
         for each in clients:

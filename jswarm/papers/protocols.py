@@ -24,7 +24,7 @@ _QUICK = {"rounds": 4, "evaluation.every": 1, "partition.examples_per_uav": 64}
 _UNEVEN = _TASK | {"partition.name": "dirichlet", "partition.alpha": 0.1, "evaluation.every": 5}
 _UNEVEN |= {"mobility.name": "hover"}
 # Found by flying without training: in this disc, the best leader reaches two thirds of the swarm.
-_WIDE = _UNEVEN | {"mobility.radius_m": 6500.0}
+_WIDE = _UNEVEN | {"mobility.radius_m": 6700.0}
 _LOSES_NONE = "Star, all in reach"
 
 # Microcontrollers at 20 to 380 MHz, on clear links, so that a round mostly waits for training.

@@ -54,8 +54,7 @@ def exchange_until_full(
     timing: Buffered = experiment.timing  # type: ignore[assignment]
     buffer: Buffer = state.buffer  # type: ignore[assignment]
     medium, busy = medium_of(experiment, data, swarm), pending.busy
-    elected, election_state = view.electorate(experiment, state, swarm).elect(swarm.present, busy)
-    leader = buffer.leader_or(elected, swarm)
+    leader, election_state = buffer.elect(view.electorate(experiment, state, swarm), busy)
     leads = (jnp.arange(len(busy)) == leader) & swarm.present
 
     fetches = jnp.where(state.in_sync, 0, medium.broadcast_bits)

@@ -132,9 +132,10 @@ class Experiment:
 
     @property
     def keeps_changes(self) -> bool:
-        """Whether an update is stored both as a model and as a change."""
-        read = self.aggregation.reads_changes or self.topology.sends_models or bool(self.buffer)
-        return read or not self.max_age
+        """Whether an update is stored as a change from the model that it began from."""
+        if self.buffer:
+            return self.buffer.form == "changes"
+        return self.aggregation.reads_changes or self.topology.sends_models or not self.max_age
 
     @property
     def private(self) -> bool:

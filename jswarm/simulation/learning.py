@@ -91,10 +91,9 @@ def _discounted(timing: Buffered, model: Variables, updates: Updates, when: Arri
     weights = timing.weight(staleness)
 
     # Statistics are always mixed, since a stale change could make a variance negative.
-    gaps = optax.tree.sub(updates.models, model)
-    params = (gaps if timing.form == "models" else updates.changes)["params"]
+    gaps = {name: optax.tree.sub(x, model[name]) for name, x in updates.models.items()}
     changes = trees.scale_rows(gaps, jnp.minimum(weights, 1))
-    changes |= {"params": trees.scale_rows(params, weights)}
+    changes |= {"params": trees.scale_rows((updates.changes or gaps)["params"], weights)}
     return updates._replace(
         models=optax.tree.add(changes, model),
         changes=changes,

@@ -56,14 +56,13 @@ class PendingUpdates(NamedTuple):
         training_s: jax.Array,
         backlog: PendingUpdates | None = None,
     ) -> PendingUpdates:
-        """A cohort's jobs, beside those left from earlier rounds if any can be."""
+        """A cohort's jobs, beside those left from earlier rounds, which `work` then has too."""
         uavs = len(training_s)
         invited, zeros = cohort.spread(cohort.mask, uavs, False), jnp.zeros(uavs, int)
         progress: PyTree = zeros, jnp.where(invited, training_s, 0), jnp.zeros(uavs), zeros
         if backlog is None:
             return cls(jnp.where(cohort.mask, cohort.uavs, uavs), work, invited, *progress)
         progress = trees.select(invited, progress, tuple(backlog[3:]))
-        work = cohort.put(work, backlog.work)
         return cls(backlog.uavs, work, invited | backlog.busy, *progress)
 
     @property

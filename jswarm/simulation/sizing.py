@@ -83,7 +83,7 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     state_bytes += (2 * experiment.participants + capacity) * memory_bytes
     state_bytes += 2 * count_bytes(_shared_states.eval_shape(experiment, data))
     if experiment.max_age:
-        copies = 1 + experiment.keeps_changes
+        copies = 1 if experiment.buffer else 1 + experiment.keeps_changes
         state_bytes += 2 * experiment.participants * (copies * model_bytes + memory_bytes)
     held_bytes = data_bytes + state_bytes + capacity * model_bytes
 

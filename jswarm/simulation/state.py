@@ -9,7 +9,7 @@ from jswarm.core.trees import PyTree
 from jswarm.federated import Scores, Transfers
 from jswarm.simulation.pending import ClientState, PendingUpdates
 from jswarm.snn import Variables
-from jswarm.swarm import Charge, Flight, SwarmView
+from jswarm.swarm import Charge, Electorate, Flight
 
 
 class History(NamedTuple):
@@ -53,9 +53,14 @@ class Buffer(NamedTuple):
         """Before the first round."""
         return cls(jnp.int32(-1), jnp.zeros(uavs), jnp.zeros(uavs), jnp.zeros(uavs, int))
 
-    def leader_or(self, elected: jax.Array, swarm: SwarmView) -> jax.Array:
+    def elect(self, electorate: Electorate, senders: jax.Array) -> tuple[jax.Array, PyTree]:
         """A leader stays until it has to leave, since uploads to it are always under way."""
-        return jnp.where(swarm.nodes.is_on(swarm.present, self.leader), self.leader, elected)
+        swarm = electorate.swarm
+        return jax.lax.cond(
+            swarm.nodes.is_on(swarm.present, self.leader),
+            lambda: (self.leader, electorate.state),
+            lambda: electorate.elect(swarm.present, senders),
+        )
 
 
 class State(NamedTuple):

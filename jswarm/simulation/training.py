@@ -21,7 +21,26 @@ from jswarm.snn import Variables
 
 
 def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> ClientUpdates:
-    """Trains the cohort, and measures what the rules and the tables need."""
+    """The updates in hand once the cohort has trained: by slot, or with a backlog, by UAV."""
+    if state.backlog is None:
+        return _train(experiment, data, state, cohort)
+    if experiment.buffer is None:
+        return cohort.put(_train(experiment, data, state, cohort), state.backlog.work)
+
+    # Few slots are used, except at first. Taking a buffer's worth at a time skips the others.
+    width = min(experiment.buffer.size, len(cohort.mask))
+
+    def train_some(turn: jax.Array, held: ClientUpdates) -> ClientUpdates:
+        slots = turn * width + jnp.arange(width)
+        some = trees.index(cohort._replace(metrics=None), slots)
+        some = some._replace(mask=some.mask & (slots < len(cohort.mask)))
+        return some.put(_train(experiment, data, state, some), held)
+
+    return jax.lax.fori_loop(0, -(-cohort.mask.sum() // width), train_some, state.backlog.work)
+
+
+def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> ClientUpdates:
+    """Trains a cohort, and measures what the rules and the tables need."""
     if state.model is None:
         return _skip(experiment, data, state, cohort)
     training, public = experiment.training, disclosure.probes_in_public(experiment)
@@ -57,6 +76,9 @@ def train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> C
     if experiment.keeps_changes:
         starts = jax.vmap(start_of)(cohort.uavs)
         updates = updates._replace(changes=optax.tree.sub(updates.models, starts))
+    if experiment.buffer and experiment.keeps_changes:  # Each UAV then stores one copy, not two.
+        statistics = {name: x for name, x in updates.models.items() if name != "params"}
+        updates = updates._replace(models=statistics, changes={"params": updates.changes["params"]})  # type: ignore[index]
     return updates._replace(notes=cohort.notes)
 
 

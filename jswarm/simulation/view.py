@@ -68,7 +68,7 @@ def roster(experiment: Experiment, data: Data, state: State, swarm: SwarmView) -
     if state.buffer is None:
         receiver = experiment.topology.expected_receiver(state.topology, voters, eligible)
     else:  # A client fetches the model once it is invited, if it is within reach.
-        receiver = state.buffer.leader_or(voters.elect(swarm.present, ready)[0], swarm)
+        receiver = state.buffer.elect(voters, ready)[0]
         slowest_bps = experiment.broadcast_bits(data) / experiment.radio.time_limit_s
         eligible |= ready & (swarm.links.rates(receiver, nodes) >= slowest_bps)
     if experiment.ground.devices:  # With no UAV to serve it, a device would train for nothing.

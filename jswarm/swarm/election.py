@@ -93,7 +93,7 @@ class Electorate(NamedTuple):
         ballot = ballot._replace(devices=devices) if len(devices) else ballot
         leader, state = self.election.elect(self.key, self.state, ballot)
         check_shape(self.election, "the leader's index", leader, ())
-        return jnp.asarray(leader), state
+        return jnp.asarray(leader, int), state
 
 
 def best(scores: jax.Array, mask: jax.Array) -> jax.Array:

@@ -83,7 +83,7 @@ class Buffered(Timing):
     than the selection invites.
     """
 
-    size: int = field(5, "Updates to wait for, if as many can arrive", low=1, high=200_000)
+    size: int = field(4, "Updates to wait for, if as many can arrive", low=1, high=200_000)
     staleness: float = field(0.5, "Exponent a of an update's weight, (1 + t)^-a", low=0, high=4)
     learning_rate: float = field(1.0, "The weight of an update that is not stale", low=0)
     form: str = field(

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jswarm.core.trees import PyTree
 from jswarm.swarm import Links
 from jswarm.swarm.radio.links import map_in_blocks
 
@@ -61,7 +62,7 @@ def quickest_routes(
     count, nodes = len(present), jnp.arange(len(present))
     wants, ends = present & (nodes != leader), jnp.append(leader, nodes[:uavs])
 
-    def relax(costs: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+    def relax(costs: jax.Array) -> tuple[jax.Array, jax.Array]:
         def best_parent(node: jax.Array) -> tuple[jax.Array, jax.Array]:
             up, down = links.rates(node, ends), links.rates(ends, node)
             exists = (jnp.minimum(up, down) >= slowest_bps) & (ends != node) & wants[node]
@@ -70,8 +71,14 @@ def quickest_routes(
 
         return lax.stop_gradient(map_in_blocks(best_parent, count, 2 * len(ends)))
 
+    def allow_a_hop(carry: PyTree, _: None) -> tuple[PyTree, jax.Array]:
+        costs, parent, settled = carry
+        better, parent = lax.cond(settled, lambda: (costs, parent), lambda: relax(costs))
+        return (better, parent, (better == costs).all()), parent
+
     # Row h has each node's best parent among routes of at most h + 1 hops.
-    costs, parents = lax.scan(relax, jnp.full(count, jnp.inf), length=max_hops)
+    start = jnp.full(count, jnp.inf), nodes, False
+    (costs, *_), parents = lax.scan(allow_a_hop, start, length=max_hops)
 
     # A relay must leave room for the hops behind it, even if it knows a quicker, longer way.
     def make_room(allowed: jax.Array, row: jax.Array) -> tuple[jax.Array, None]:
