@@ -122,7 +122,7 @@ def assert_close(folder, other):
     ours, theirs = jswarm.load(folder), jswarm.load(other)
     assert len(ours.rounds)
     for a, b in ((ours.rounds, theirs.rounds), (ours.uavs, theirs.uavs)):
-        learnt = a.filter(regex="test_|loss|rate|acs|inference").columns
+        learnt = a.filter(regex="test_|loss|rate|acs|inference|accuracy|consensus").columns
         pd.testing.assert_frame_equal(a.drop(columns=learnt), b.drop(columns=learnt), rtol=1e-5)
         pd.testing.assert_frame_equal(a[learnt], b[learnt], rtol=0.01, atol=1e-3)
 

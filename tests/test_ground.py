@@ -53,10 +53,13 @@ def test_the_ledger_of_a_uav_that_serves_devices_and_keeps_another_in_step(serve
     assert_allclose(record.ledger[:5], expected_j, 1e-4)
 
 
-def test_devices_wait_while_their_only_uav_recharges_and_never_lead():
+@pytest.mark.parametrize("timing", [swarm.Synchronous(), swarm.Buffered(2)])
+def test_devices_wait_while_their_only_uav_recharges_and_never_lead(timing):
     data, battery = helpers.dealt([0, 10, 20, 30]), swarm.Finite(10.0, 0.6, 0.6)
     processor = swarm.Processor(cycles_per_bit=5e5)
-    experiment = helpers.flight_only(uavs=1, ground=GROUND, battery=battery, processor=processor)
+    experiment = helpers.flight_only(
+        uavs=1, ground=GROUND, battery=battery, processor=processor, timing=timing
+    )
     _, records = helpers.simulate(experiment, data, 12)
     away = ~records.uavs.available[:, 0]
     assert 0 < away.sum() < 12 and {*records.leader} == {0, -1}

@@ -51,9 +51,11 @@ def settle_energy(
     """Adds up a round, flies the swarm for that long, and drains and recharges its batteries."""
     timeline, training, delivery = exchange.timeline, exchange.computing.phase, exchange.delivery
     was_present = timeline.present
-    wait_s = jnp.where(busy.any(), 0, _idle_s(experiment, state.charge))
-    timeline, waiting = timeline.run(jnp.zeros_like(busy), 0.0, 0.0, at_least_s=wait_s)
     phases = training, delivery.upload, delivery.aggregation, delivery.broadcast
+    # Ground devices with updates in hand can do nothing until a UAV is back.
+    stranded = ~state.charge.available.any() & (sum(phase.duration_s for phase in phases) == 0)
+    wait_s = jnp.where(busy.any() & ~stranded, 0, _idle_s(experiment, state.charge))
+    timeline, waiting = timeline.run(jnp.zeros_like(busy), 0.0, 0.0, at_least_s=wait_s)
     durations = Durations(*(phase.duration_s for phase in (*phases, waiting)))
 
     # Ground devices come after the UAVs, and neither fly nor leave.

@@ -82,6 +82,8 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     # The state is held before and after a round.
     state_bytes += (2 * experiment.participants + capacity) * memory_bytes
     state_bytes += 2 * count_bytes(_shared_states.eval_shape(experiment, data))
+    if experiment.topology.sends_models:  # Mixing holds what is heard, and what flows.
+        state_bytes += 3 * experiment.participants * model_bytes
     if experiment.max_age:
         copies = 1 if experiment.buffer else 1 + experiment.keeps_changes
         state_bytes += 2 * experiment.participants * (copies * model_bytes + memory_bytes)
