@@ -16,7 +16,10 @@ _TASK = {
     "network.name": "mlp",
     "network.hidden": 128,
     "loss.name": "cross_entropy",
-    "training.learning_rate": 0.001,
+    "network.readout": "linear",
+    "training.optimizer.name": "sgd",
+    # The best of 0.03, 0.1 and 0.3 for the star, on held-out training images and another seed.
+    "training.learning_rate": 0.3,
     "election.name": "minimax",
 }
 _QUICK = {"rounds": 4, "evaluation.every": 1, "partition.examples_per_uav": 64}
