@@ -31,6 +31,7 @@ _PEER_PYTHON = flags.DEFINE_string("peer_python", sys.executable, "A Python with
 _SET = flags.DEFINE_multi_string("set", [], "KEY=VALUE, to change every workload.")
 _PATHS = {
     "mrad": flags.DEFINE_string("mnist", None, "MNIST's folder."),
+    "small_vgg": flags.DEFINE_string("cifar10", None, "CIFAR-10's folder."),
     "pereira": flags.DEFINE_string("speech", None, "Speech Commands' folder."),
 }
 

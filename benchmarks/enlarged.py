@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 import jswarm
-from jswarm.data import Dataset, FashionMnistSample, SpeechCommands, Split
+from jswarm.data import Cifar10, Dataset, FashionMnistSample, SpeechCommands, Split
 
 
 def _repeated(dataset: Dataset, times: int, axes: tuple[int, ...]) -> Dataset:
@@ -29,3 +29,10 @@ class Enlarged(FashionMnistSample):
 class Slowed(SpeechCommands):
     def load(self) -> Dataset:
         return _repeated(super().load(), 5, (1,))
+
+
+@jswarm.component
+class FewCifar10(Cifar10):
+    def load(self) -> Dataset:
+        dataset = _repeated(super().load(), 1, ())
+        return dataclasses.replace(dataset, test=Split(*(x[:128] for x in dataset.test)))

@@ -105,6 +105,36 @@ _MRAD = HEADLINE["mrad"]
 _ANN = {"network.neuron.name": "relu", "loss.name": "cross_entropy"}
 _CONV_DP = {"privacy.name": "dp_sgd", "network.norm": "group"} | _shards(4, 128)
 
+# The peers have no augmentation, schedule or server optimiser.
+_DEEP = _shards(2, 256) | {
+    "data.name": "benchmarks.enlarged:FewCifar10",
+    "network.steps": 4,
+    "network.neuron.threshold": 1.0,
+    "network.neuron.surrogate.slope": 3.0,
+    "training.learning_rate": 0.001,
+    "training.optimizer.name": "adam",
+    "training.augmentation.name": "none",
+    "training.schedule.name": "constant",
+    "server.name": "none",
+    "evaluation.every": 1,
+}
+_DEEP_PEERS = Peer("SpikingJelly, compiled", "deep.tuned")
+_RECURRENT = {"network.name": "recurrent", "network.hidden": (128,), "network.readout": "linear"}
+HEADLINE |= {
+    "vgg": Workload("small_vgg", _DEEP, []).changed(
+        {"network.channels": (32, 64, 128), "network.depths": (2, 2, 3)}, _DEEP_PEERS
+    ),
+    "resnet": Workload("small_vgg", _DEEP, []).changed(
+        {"network.name": "resnet", "network.channels": (32, 64, 128), "network.depths": (1, 1, 1)},
+        _DEEP_PEERS,
+    ),
+    "recurrent": HEADLINE["pereira_plain"].changed(
+        _RECURRENT | {"loss.name": "cross_entropy"},
+        Peer("Spyx, layer by layer", "recurrent.in_spyx"),
+        Peer("jaxpike, layer by layer", "recurrent.in_jaxpike"),
+    ),
+}
+
 WIDE = {
     "shang, small shards": _SHANG.changed({}, _JELLY),
     "8 channels": _SHANG.changed({"network.channels": (8, 8), "network.hidden": (64,)}, _JELLY),

@@ -192,3 +192,7 @@ def placed(experiment, data, position_m):
     """The first state, with the UAVs there."""
     state = jswarm.init(key(), experiment, data)
     return state._replace(flight=state.flight._replace(position_m=jax.numpy.float32(position_m)))
+
+
+INPUT_SHAPES = {"speech_commands": (200, 20), "audio_folder": (200, 20), "cifar10": (32, 32, 3)}
+"""Of the presets' data that is not like MNIST."""

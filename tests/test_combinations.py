@@ -17,10 +17,23 @@ from tests import helpers
 
 ROUNDS, UAVS = 4, 6
 BASE = {"uavs": UAVS, "planned_rounds": ROUNDS, "training.batch_size": 8, "rates.examples": 16}
+_DEEP = {"channels": [[4]], "depths": [[1]], "steps": [2], "norm": ["group", "group", "per_step"]}
+_DEEP |= {"encoding": ["direct", "poisson"], "recompute": [True, False]}
 # What a name needs in order to be small, or to bite within a few rounds.
 WITH_NAME = {
-    "network.name": {"steps": [3], "hidden": [12]},
-    "conv": {"channels": [4], "votes": [1], "norm": ["group", "group", "batch"]},
+    "mlp": {"steps": [3], "hidden": [12]},
+    "recurrent": {"steps": [3], "hidden": [12]},
+    "vgg": _DEEP | {"hidden": [12]},
+    "resnet": _DEEP,
+    "own": {"transformation": ["optax:lion(0.01)"]},
+    "dp_fedavg": {"sampling_rate": [0.7], "adaptive": [True, False]},
+    "conv": {
+        "steps": [3],
+        "hidden": [12],
+        "channels": [4],
+        "votes": [1],
+        "norm": ["group", "group", "batch"],
+    },
     "finite": {"capacity_wh": [0.02, 1.5, 100], "dock": [True, False], "charger_w": [1e6]},
     "channel.name": {"shadowing_db": [None, 8]},
     "rician": {"rate": ["ergodic", "block"]},
@@ -53,7 +66,10 @@ def names(cls=jswarm.Experiment, prefix=""):
     """Every key that names a component, and its choices."""
     for name, item in settings_of(cls).items():
         if item.choices:
-            yield f"{prefix}{name}.name", [x for x in item.choices if x != "flight_log"]
+            yield (
+                f"{prefix}{name}.name",
+                [x for x in item.choices if x not in ("flight_log", "flax")],
+            )
         if name in ("training", "network"):
             yield from names(type(item.default), f"{name}.")
         elif name != "ground" and not item.choices and schema.is_section(item):
@@ -115,7 +131,7 @@ def holds(config):
         change_j = (uavs.charged_j.sum(0) - ledger.sum((0, 1)))[:UAVS]
         tolerance_j = 1e-5 * experiment.battery.capacity_j
         assert_allclose(end.charge.charge_j, start.charge.charge_j + change_j, 1e-4, tolerance_j)
-    if experiment.private:
+    if isinstance(experiment.privacy, jswarm.privacy.DpSgd):
         assert experiment.privacy.spent(end.rounds_trained).max() <= experiment.privacy.epsilon
     return True
 
@@ -140,7 +156,7 @@ def check_phases(experiment, ledger, seconds, uavs):
 @pytest.mark.parametrize("first", [0, 1])
 def test_mixes_that_between_them_run_every_component(first):
     wanted = {(key, name) for key, choices in list(names())[first::2] for name in choices}
-    configs = [draw(seed) for seed in range(first, 120, 2)]
+    configs = [draw(seed) for seed in range(first, 300, 2)]
     while wanted:
         config = max(configs, key=lambda x: sum(x.get(key) == name for key, name in wanted))
         configs.remove(config)

@@ -20,14 +20,15 @@ from tests import components, helpers
 
 KEY = helpers.key()
 FIELDS = fields_of(jswarm.Experiment) | fields_of(federated.Training)
-ONLY_IN_A_ROUND = "privacy", "topology", "timing"
+ONLY_IN_A_ROUND = "privacy", "topology", "timing", "personalization"
 TABLES = [
     item.choices
     for name, item in FIELDS.items()
     if name not in ("network", "optimizer", *ONLY_IN_A_ROUND)
 ]
 TABLES = [*filter(None, TABLES), NEURONS, SURROGATES, PARTITIONS]
-BUILT_IN = [cls() for table in TABLES for cls in table.values() if cls is not swarm.FlightLog]
+NEED_SETTINGS = swarm.FlightLog, FIELDS["server"].choices["own"]
+BUILT_IN = [cls() for table in TABLES for cls in table.values() if cls not in NEED_SETTINGS]
 BUILT_IN += [helpers.SMALL_MLP, helpers.SMALL_CONV, swarm.Rician(rate="block")]
 BUILT_IN += [swarm.AirToGround(8.0, sight="drawn"), swarm.Processor(spread=0.5)]
 OWN = [components.Drift(), components.Signs(), components.Rota(), components.TopTwo()]

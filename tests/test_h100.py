@@ -15,6 +15,7 @@ from jswarm.runs.config.plan import Plan
 from jswarm.runs.config.presets import presets
 from jswarm.simulation.parallel import compiler_options
 from jswarm.simulation.sizing import Device, fit
+from tests import helpers
 
 pytestmark = pytest.mark.h100
 
@@ -52,7 +53,7 @@ def h100(monkeypatch):
 @pytest.mark.parametrize("preset", presets())
 def test_a_preset_compiles_within_its_estimate_and_without_slow_convolutions(preset, h100):
     plan = Plan.resolve(preset).with_horizon(50)
-    shape = (200, 20) if "speech" in plan.settings()["data"]["name"] else (28, 28, 1)
+    shape = helpers.INPUT_SHAPES.get(plan.settings()["data"]["name"], (28, 28, 1))
     split = Split(np.zeros((6000, *shape), np.int8), np.arange(6000, dtype=np.int32) % 10)
     dataset = Dataset(split, split, 10, validation=split)
     plan = plan.overridden({"partition.name": "iid"})
@@ -79,4 +80,6 @@ def test_a_preset_compiles_within_its_estimate_and_without_slow_convolutions(pre
     assert "python" not in " ".join(re.findall(r'custom_call_target="(.*?)"', text))
     # A vmapped gradient of autodiff's would have a window as large as the image.
     windows = re.findall(r"window={size=(\S+) .*cudnn", text)
-    assert set(windows) == ({"3x3"} if plan.settings()["network"]["name"] == "conv" else set())
+    assert set(windows) == (
+        {"3x3"} if plan.settings()["network"]["name"] in ("conv", "vgg") else set()
+    )

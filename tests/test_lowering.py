@@ -9,6 +9,7 @@ from jswarm.data import Data, Dataset, Split
 from jswarm.runs.config.plan import Plan
 from jswarm.runs.config.presets import presets
 from jswarm.simulation.sizing import Device, fit
+from tests import helpers
 
 
 @pytest.mark.parametrize(
@@ -18,7 +19,7 @@ from jswarm.simulation.sizing import Device, fit
 )
 def test_a_preset_lowers_for_cuda_and_tpu(preset, precision):
     plan = Plan.resolve(preset, {"precision": precision, "partition.name": "iid"}).with_horizon(50)
-    shape = (200, 20) if "speech" in plan.settings()["data"]["name"] else (28, 28, 1)
+    shape = helpers.INPUT_SHAPES.get(plan.settings()["data"]["name"], (28, 28, 1))
     split = Split(np.zeros((400, *shape), np.int8), np.arange(400, dtype=np.int32) % 10)
     dataset = Dataset(split, split, 10, validation=split)
     data = Data(dataset, plan.deal(dataset))

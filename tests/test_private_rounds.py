@@ -114,7 +114,7 @@ def canary_scores(seed, noise_scale):
     return np.asarray(state.model["params"]["dense1"]["kernel"]) @ [1, -1], member
 
 
-def audited_epsilon(noise_scale):
+def audited_epsilon(noise_scale, canary_scores=canary_scores):
     """A 99% lower bound, from guessing membership by a threshold chosen on another run."""
 
     def bound(scores, member, threshold):

@@ -34,13 +34,15 @@ def load_weights(model: nn.Module, work: ClientUpdates, which: str) -> None:
     names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
     channels = [m.out_channels for m in model.modules() if isinstance(m, nn.Conv2d)]
     for path, array in work.weights.items():
-        root, _, layer, name = path.split(".")
+        root, _, *layers, name = path.split(".")
         if root != which:
             continue
-        kind = layer.rstrip("0123456789")
-        module = [m for m in model.modules() if isinstance(m, kinds[kind])][
-            int(layer[len(kind) :]) - 1
-        ]
+        layer, kind = layers[-1], layers[-1].rstrip("0123456789")
+        if len(layers) > 1:  # Within a block, which has the same name there.
+            (module,) = [m for n, m in model.named_modules() if n.endswith(".".join(layers))]
+        else:
+            alike = [m for m in model.modules() if isinstance(m, kinds[kind])]
+            module = alike[int(layer[len(kind) :]) - 1]
         value = torch.from_numpy(array)
         if layer == "dense1" and name == "kernel" and channels:  # Torch flattens channels first.
             value = value.unflatten(0, (-1, channels[-1])).transpose(0, 1).flatten(0, 1)

@@ -10,16 +10,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
 import spyx
 from flax import nnx
 
+from benchmarks.peers import jax_fedavg
 from benchmarks.peers.work import ClientUpdates
 from benchmarks.race import Contestant
-
-jax.config.update("jax_default_matmul_precision", "float32")
-TEST_BATCH_SIZE = 64
 
 
 def build(work: ClientUpdates, which: str) -> spyx.nn.Sequential:
@@ -48,9 +44,7 @@ def by_layer(model: spyx.nn.Sequential, inputs: jax.Array) -> jax.Array:
 
 def contestant(work: ClientUpdates, forward: Any, vmapped: bool = False) -> Contestant:
     weights = nnx.Any(nnx.PathContains("kernel"), nnx.PathContains("bias"))
-    graph, params, rest = nnx.split(build(work, "first"), weights, ...)
-    adam, first = optax.adam(work.learning_rate), params
-    shards = [jnp.stack(column) for column in zip(*work.shards, strict=True)]
+    graph, _, rest = nnx.split(build(work, "first"), weights, ...)
 
     def counts(params: Any, inputs: jax.Array) -> jax.Array:
         return forward(nnx.merge(graph, params, rest, copy=True), inputs).sum(0)
@@ -59,41 +53,10 @@ def contestant(work: ClientUpdates, forward: Any, vmapped: bool = False) -> Cont
         steps, true = inputs.shape[1], jax.nn.one_hot(labels, work.settings["classes"])
         return jnp.square(counts(params, inputs) - steps * (0.025 + 0.225 * true)).mean() / steps
 
-    def train_client(params: Any, key: jax.Array, inputs: jax.Array, labels: jax.Array) -> Any:
-        def step(carry: Any, rows: jax.Array) -> Any:
-            updates, state = adam.update(
-                jax.grad(loss)(carry[0], inputs[rows], labels[rows]), carry[1]
-            )
-            return (optax.apply_updates(carry[0], updates), state), None
+    def load(which: str) -> Any:
+        return nnx.split(build(work, which), weights, ...)[1]
 
-        batches = jax.random.permutation(key, len(labels)).reshape(-1, work.batch_size)
-        return jax.lax.scan(step, (params, adam.init(params)), batches)[0][0]
-
-    def train_all(params: Any, key: jax.Array, shards: Any, test: Any) -> tuple[Any, jax.Array]:
-        train = functools.partial(train_client, params)
-        rows = jax.random.split(key, len(work.shards)), *shards
-        models = jax.vmap(train)(*rows) if vmapped else jax.lax.map(lambda row: train(*row), rows)
-        params = jax.tree.map(lambda leaf: leaf.mean(0), models)
-        whole = len(test[1]) // TEST_BATCH_SIZE * TEST_BATCH_SIZE
-        batches = test[0][:whole].reshape(-1, TEST_BATCH_SIZE, *test[0].shape[1:])
-        most = jax.lax.map(functools.partial(counts, params), batches).reshape(whole, -1)
-        scores = jnp.concatenate([most, counts(params, test[0][whole:])])
-        return params, (scores.argmax(1) == test[1]).mean()
-
-    options = {"xla_cpu_prefer_vector_width": 512} if work.device == "cpu" else None
-    test, keys = jax.device_put(work.test), map(jax.random.key, itertools.count())
-    compiled = jax.jit(train_all).lower(first, next(keys), shards, test).compile(options)
-
-    def run_round() -> float:
-        nonlocal params
-        params, accuracy = compiled(params, next(keys), shards, test)
-        return float(accuracy)
-
-    def check() -> tuple[float, None]:
-        trained = nnx.split(build(work, "trained"), weights, ...)[1]
-        return float(jax.jit(loss)(trained, *map(np.asarray, work.checked))), None
-
-    return Contestant(f"jax {jax.__version__}", run_round, check)
+    return jax_fedavg.contestant(work, load, counts, loss, vmapped)
 
 
 stock = functools.partial(contestant, forward=by_step)

@@ -5,13 +5,14 @@ import functools
 import numbers
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from jswarm.core.errors import InputError
+from jswarm.core.foreign import Foreign
 
 PerUav = float | jax.Array
 """One number for the whole swarm, or an array with one for each UAV."""
@@ -20,7 +21,7 @@ Widths = tuple[int, ...]
 
 Names = tuple[str, ...]
 
-_STATIC = (int, bool, str, Widths, Names)
+_STATIC = (int, bool, str, Widths, Names, Foreign)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -41,6 +42,7 @@ class Field:
     choices: Mapping[str, type] | None = None
     up_to_uavs: bool = False
     derived: bool = False
+    adapt: Callable[[Any], Any] = dataclasses.field(default=lambda value: value, repr=False)
 
     @property
     def static(self) -> bool:
@@ -57,6 +59,7 @@ class Field:
             int: "a whole number",
             float: "a finite number",
             str: "text",
+            Foreign: "an object, or text that names one",
             Widths: "a list of whole numbers",
             PerUav: "a finite number (or one for each UAV)",
         }.get(self.kind, "a component")
@@ -69,8 +72,13 @@ class Field:
         """The value in the field's own type. Traced values pass, since they cannot be read."""
         if isinstance(value, jax.core.Tracer) or (value is None and self.optional):
             return value
+        if self.kind is Foreign and isinstance(value, str):
+            try:
+                return Foreign.parse(value)
+            except InputError as error:
+                raise InputError(f"{self.name}: {error}") from None
         try:
-            return self._convert(value)
+            return self._convert(self.adapt(value))
         except TypeError, ValueError, OverflowError:
             raise InputError(f"{self.name} must be {self.expected}; got {value!r}.") from None
 
@@ -81,6 +89,8 @@ class Field:
             return self._whole(value)
         elif self.kind == Widths:
             return tuple(self._whole(item) for item in np.atleast_1d(value).tolist())
+        elif self.kind is Foreign:
+            return value if isinstance(value, Foreign) else Foreign(value)
         elif self.kind == Names:
             return tuple(map(str, value))
         elif self.kind in (float, PerUav):
@@ -122,6 +132,7 @@ def field(default: Any, help: str, by_name: bool = False, **limits: Any) -> Any:
             `options`, the values that a string may take; or `choices`, which maps names to the
             component classes that the field may hold. A count that is `up_to_uavs` may not
             exceed the swarm. A `derived` field is worked out by jswarm, and is no key of a config.
+            `adapt` may turn another library's object into one of the choices.
     """
     metadata = {"jswarm": {"help": help, **limits}}
     return dataclasses.field(default=default, kw_only=by_name, metadata=metadata)

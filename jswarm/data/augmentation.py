@@ -37,12 +37,14 @@ class Crop(Augmentation):
     """A random window of the example padded with zeros, which shifts an image or a time series.
 
     Each axis but the channels is shifted by a whole number drawn uniformly from -`padding` to
-    `padding`.
+    `padding`. All frames of a recording are shifted alike, and not in time.
     """
 
     padding: int = field(2, "The farthest shift, in pixels or frames", low=0, high=10**6)
 
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
+        if example.ndim == 4:
+            return jax.vmap(lambda frame: Crop.__call__(self, key, frame))(example)
         axes = example.ndim - 1
         if not axes:
             raise InputError("training.augmentation needs images or time series, not vectors.")
@@ -62,12 +64,12 @@ class FlipAndCrop(Crop):
     """
 
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
-        if example.ndim != 3:
+        if example.ndim < 3:
             raise InputError(
                 "training.augmentation can flip only images. A time series takes crop."
             )
         flip_key, crop_key = jax.random.split(key)
-        flipped = jnp.where(jax.random.bernoulli(flip_key), example[:, ::-1], example)
+        flipped = jnp.where(jax.random.bernoulli(flip_key), example[..., ::-1, :], example)
         return super().__call__(crop_key, flipped)
 
 

@@ -1,5 +1,6 @@
 """A data set as a round sees it: compact arrays, and who holds which examples."""
 
+import dataclasses
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -7,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jswarm.core import trees
+from jswarm.core.compiler import tuning_for_cpu
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Names, Widths, field
+from jswarm.data.host import HostArray
 
 AnyArray = jax.Array | np.ndarray
 
@@ -18,12 +21,24 @@ class Split(NamedTuple):
     """Some examples and their labels: the training, validation or test part of a data set.
 
     Attributes:
-        inputs: `[N, H, W, C]`, [N, F] or [N, T, F], in its compact dtype.
+        inputs: `[N, H, W, C]`, `[N, F]`, `[N, T, F]` or `[N, T, H, W, C]`, in its compact dtype.
         labels: `[N]`, from 0.
     """
 
     inputs: AnyArray
     labels: AnyArray
+
+    def take(self, rows: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """The inputs and the labels of those rows, wherever they are kept."""
+        return _take(self.inputs, rows), _take(self.labels, rows)
+
+
+def _take(array: AnyArray | HostArray, rows: jax.Array) -> jax.Array:
+    if isinstance(array, HostArray):
+        return array.take(rows)
+    # On a CPU, XLA would copy an image of one channel a byte at a time, and a reshape is free.
+    source = array.reshape(len(array), -1) if tuning_for_cpu() else array
+    return jnp.asarray(source)[rows].reshape(len(rows), *array.shape[1:])
 
 
 class Transform(Protocol):
@@ -67,7 +82,7 @@ class Dataset:
     """Labelled examples, before they are dealt out.
 
     Inputs stay in their compact type, and `transform` turns each batch into floats. They are images
-    `[N, H, W, C]`, vectors `[N, F]` or time series `[N, T, F]`.
+    `[N, H, W, C]`, vectors `[N, F]`, time series `[N, T, F]` or frames `[N, T, H, W, C]`.
     """
 
     train: Split
@@ -78,6 +93,7 @@ class Dataset:
     class_names: Names = ()  # if they are more than their numbers
     spikes: bool | None = None  # whether inputs are; read from the test split unless given
     saved_shape: Widths = ()  # of an example in the user's file, if the reader changed it
+    groups: AnyArray | None = None  # each training example's speaker or scene, from 0
 
     def derive(self) -> dict[str, Any]:
         return {"spikes": self._holds_spikes() if self.spikes is None else self.spikes}
@@ -124,7 +140,21 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A hash of the contents, wherever and however they were stored."""
-        return trees.digest((self.train, self.validation, self.test))
+        splits = filter(None, (self.train, self.validation, self.test))
+        return trees.digest([np.asarray(array) for split in splits for array in split])
+
+    def on_host(self, over_bytes: int = 0) -> Dataset:
+        """The same, with the inputs of each split that is larger than that kept off the device.
+
+        A round then fetches each step's batches from the host. The results are the same.
+        """
+        splits = {name: getattr(self, name) for name in ("train", "test", "validation")}
+        large = {
+            name: Split(HostArray(split.inputs), split.labels)  # type: ignore[arg-type]
+            for name, split in splits.items()
+            if split and isinstance(split.inputs, np.ndarray) and split.inputs.nbytes > over_bytes
+        }
+        return dataclasses.replace(self, **large) if large else self  # type: ignore[arg-type]
 
 
 class Source(Protocol):
@@ -156,12 +186,14 @@ class Partition(NamedTuple):
         start: `[K]`.
         size: `[K]`.
         class_counts: `[K, classes]`.
+        held_out: `[K]` further examples, right after those, on which a UAV's own model is scored.
     """
 
     indices: AnyArray
     start: AnyArray
     size: AnyArray
     class_counts: AnyArray
+    held_out: AnyArray | None = None
 
     @classmethod
     def from_owners(cls, owners: np.ndarray, dataset: Dataset, uavs: int) -> Partition:
@@ -175,6 +207,18 @@ class Partition(NamedTuple):
         order = np.argsort(owners.astype(np.min_scalar_type(uavs)), kind="stable")
         arrays = order, size.cumsum() - size, size, counts
         return cls(*(np.asarray(array, np.int32) for array in arrays))
+
+    def holding_out(self, rng: np.random.Generator, share: float, dataset: Dataset) -> Partition:
+        """With a random share of each UAV's examples, rounded down, kept back from training."""
+        owners = np.repeat(np.arange(len(self.size)), self.size)
+        indices = np.array(self.indices)
+        indices[: len(owners)] = indices[np.lexsort((rng.random(len(owners)), owners))]
+        held_out = (share * np.asarray(self.size) + 1e-9).astype(np.int32)
+        size = np.asarray(self.size) - held_out
+        back = np.arange(len(owners)) >= (self.start + size)[owners]
+        counts, labels = np.array(self.class_counts), np.asarray(dataset.train.labels)
+        np.subtract.at(counts, (owners[back], labels[indices[: len(owners)][back]]), 1)
+        return Partition(indices, self.start, size, counts, held_out)
 
 
 class Data(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
-from jswarm.core.fields import field
+from jswarm.core.fields import Names, field
 from jswarm.data import idx
 from jswarm.data.dataset import Dataset, Normalize, ShapedByContents, Split
 from jswarm.data.download import cache_folder, download
@@ -19,7 +19,6 @@ from jswarm.data.idx_folder import FILES, Idx, find_files, paired
 SAMPLE_FOLDER = Path(__file__).parent / "fashion_mnist_sample"
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
-_CLASSES = 10
 _MAX_DOWNLOAD_BYTES = 2**26
 
 
@@ -52,21 +51,29 @@ FASHION_MNIST = Published(
 
 
 @component
-class _IdxSource(ShapedByContents):
+class Shuffled(ShapedByContents):
+    """A base for published sets that are shuffled. By custom, their last examples are held out."""
+
     validation: int = field(0, "Training examples held out, from the end, to tune on", low=0)
 
-    def _as_published(self, train: Split, test: Split, pixels: Normalize) -> Dataset:
-        """These sets are shuffled, and by custom their last examples are those held out."""
+    def as_published(
+        self,
+        train: Split,
+        test: Split,
+        pixels: Normalize,
+        classes: int = 10,
+        class_names: Names = (),
+    ) -> Dataset:
         kept = len(train.labels) - self.validation
         if kept < 1:
             raise InputError(f"data.validation must be below the {len(train.labels):,} examples.")
         held_out = Split(train.inputs[kept:], train.labels[kept:]) if self.validation else None
         train = Split(train.inputs[:kept], train.labels[:kept])
-        return Dataset(train, test, _CLASSES, pixels, held_out)
+        return Dataset(train, test, classes, pixels, held_out, class_names)
 
 
 @component
-class FashionMnistSample(_IdxSource):
+class FashionMnistSample(Shuffled):
     """4,000 training and 1,000 test images of Fashion-MNIST, shipped in the package.
 
     They are the first 400 and 100 of each class, so nothing needs downloading. arXiv:1708.07747.
@@ -74,11 +81,11 @@ class FashionMnistSample(_IdxSource):
 
     def load(self) -> Dataset:
         paths = find_files(SAMPLE_FOLDER)
-        return self._as_published(*paired(paths, [*map(idx.read, paths)]), FASHION_MNIST.pixels)
+        return self.as_published(*paired(paths, [*map(idx.read, paths)]), FASHION_MNIST.pixels)
 
 
 @component
-class _PublishedSource(_IdxSource):
+class _PublishedSource(Shuffled):
     path: str | None = field(None, "Folder with the four IDX files; they are downloaded unless set")
     url: str = ""
 
@@ -90,7 +97,7 @@ class _PublishedSource(_IdxSource):
         arrays = [self._read(name, path) for name, path in zip(FILES, paths, strict=True)]
         splits, pixels = paired(paths, arrays), self.published.pixels
         if [array.shape for array in arrays] == list(FILES.values()):
-            return self._as_published(*splits, pixels)
+            return self.as_published(*splits, pixels)
         own = Idx(path=str(paths[0].parent), validation=self.validation, private=self.private)
         return own.assemble(splits, pixels)
 

@@ -37,8 +37,8 @@ class Npz(OwnData):
     path: str = field("", "The .npz file")
     kind: str = field(
         "auto",
-        "What an example is; a time series has its steps first",
-        options=("auto", "images", "series", "vectors"),
+        "What an example is; a time series, or frames, have their steps first",
+        options=("auto", "images", "series", "vectors", "frames"),
     )
     mean: float | None = field(
         None, "Taken from each input; 127.5 for 8-bit images, else 0, unless set"
@@ -110,12 +110,12 @@ class Npz(OwnData):
         if self.kind != "auto":
             return self.kind
         if x.ndim != 3 and (x.ndim != 4 or {x.shape[1], x.shape[3]} & {1, 2, 3, 4}):
-            return "vectors" if x.ndim < 3 else "images" if x.ndim == 4 else "series"
+            return "vectors" if x.ndim < 3 else {4: "images", 5: "frames"}.get(x.ndim, "series")
         if x.ndim == 3 and (x.shape[1] == x.shape[2]) == pixels:
             return "images" if pixels else "series"
         raise InputError(
             f"{self.path} has examples of shape {x.shape[1:]}, which may be images or time series. "
-            "Set data.kind to images or series."
+            "Set data.kind to images, series or frames."
         )
 
 
@@ -221,7 +221,11 @@ def _compact(parts: list[np.ndarray], low: float, high: float) -> np.dtype:
 
 
 def shaped(x: np.ndarray, kind: str, path: str) -> np.ndarray:
-    """Examples as a network takes that kind: `[N, F]`, `[N, T, F]` or `[N, H, W, C]`."""
+    """Examples as a network takes that kind: `[N, F]`, `[N, T, F]`, `[N, H, W, C]`, or
+    frames `[N, T, H, W, C]`."""
+    if kind == "frames" and x.ndim in (4, 5):
+        images = shaped(x.reshape(-1, *x.shape[2:]), "images", path)
+        return images.reshape(*x.shape[:2], *images.shape[1:])
     if kind == "vectors":
         return x.reshape(len(x), -1)
     if kind == "series" and x.ndim > 1:

@@ -1,6 +1,7 @@
 """Ways to deal the training examples out to the UAVs. They run once, on the host."""
 
 import bisect
+import heapq
 import math
 from typing import Protocol
 
@@ -24,6 +25,10 @@ class Partitioner(Protocol):
         self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
     ) -> np.ndarray:
         """The UAV that holds each example, or -1 for none."""
+
+    def owners(self, rng: np.random.Generator, dataset: Dataset, uavs: int) -> np.ndarray:
+        """In place of `assign`, for a rule that needs more of the data set than its labels."""
+        return self.assign(rng, np.asarray(dataset.train.labels), dataset.classes, uavs)
 
 
 @component
@@ -134,29 +139,82 @@ class ClassImbalance(_Capped):
         return order[:, np.arange(classes) % seen]
 
 
-PARTITIONS = {"iid": Iid, "dirichlet": Dirichlet, "class_imbalance": ClassImbalance}
+@component
+class ByGroup(Partitioner):
+    """Each UAV gets whole speakers or scenes, which no other has.
+
+    With as many UAVs as groups, UAV k gets the k-th in the order of their names. With fewer, the
+    groups are shuffled, and each goes to the UAV that has the fewest examples so far.
+    """
+
+    def assign(
+        self, rng: np.random.Generator, labels: np.ndarray, classes: int, uavs: int
+    ) -> np.ndarray:
+        """Given each example's group as its label."""
+        sizes = np.bincount(labels, minlength=classes)
+        (groups,) = np.nonzero(sizes)
+        owner, loads = np.zeros(classes, int), [(0, uav) for uav in range(uavs)]
+        for group in groups if len(groups) == uavs else rng.permutation(groups):
+            load, owner[group] = loads[0]
+            heapq.heapreplace(loads, (load + sizes[group], loads[0][1]))
+        return owner[labels]
+
+    def owners(self, rng: np.random.Generator, dataset: Dataset, uavs: int) -> np.ndarray:
+        if dataset.groups is None:
+            raise InputError(
+                "partition by_group needs data that knows its speakers or scenes: give a "
+                "data.pattern with {group}, or an array `groups` in the .npz."
+            )
+        groups = np.asarray(dataset.groups)
+        if (count := len(np.unique(groups))) < uavs:
+            raise InputError(
+                f"partition by_group has {count:,} groups to train on, for {uavs:,} UAVs."
+            )
+        return self.assign(rng, groups, int(groups.max()) + 1, uavs)
+
+
+PARTITIONS = {
+    "iid": Iid,
+    "dirichlet": Dirichlet,
+    "class_imbalance": ClassImbalance,
+    "by_group": ByGroup,
+}
 
 
 def deal(
-    dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0, ground_devices: int = 0
+    dataset: Dataset,
+    partitioner: Partitioner,
+    uavs: int,
+    seed: int = 0,
+    ground_devices: int = 0,
+    holdout: float = 0.0,
 ) -> Partition:
     """Who holds which training examples."""
     labels, clients = np.asarray(dataset.train.labels), ground_devices or uavs
-    owners = partitioner.assign(host_stream(seed, "partition"), labels, dataset.classes, clients)
+    owners = partitioner.owners(host_stream(seed, "partition"), dataset, clients)
     owners = np.asarray(owners)
     if owners.shape != labels.shape or owners.dtype.kind not in "iu" or owners.max() >= clients:
         raise InputError(f"partition must give each example a UAV from 0 to {clients - 1}, or -1.")
     if ground_devices:
         owners = np.where(owners < 0, -1, owners.astype(np.int64) + uavs)
-    return Partition.from_owners(owners, dataset, uavs + ground_devices)
+    partition = Partition.from_owners(owners, dataset, uavs + ground_devices)
+    if not holdout:
+        return partition
+    return partition.holding_out(host_stream(seed, "holdout"), holdout, dataset)
 
 
 def distribute(
-    dataset: Dataset, partitioner: Partitioner, uavs: int, seed: int = 0, ground_devices: int = 0
+    dataset: Dataset,
+    partitioner: Partitioner,
+    uavs: int,
+    seed: int = 0,
+    ground_devices: int = 0,
+    holdout: float = 0.0,
 ) -> Data:
     """Deals a data set out to `uavs`, or to any `ground_devices`, and puts it on the device.
 
     The same seed gives the same shards as `jswarm train` does. It returns what `init`, `step` and
-    `run` take as their data.
+    `run` take as their data. `holdout` is that of a personalisation.
     """
-    return jax.device_put(Data(dataset, deal(dataset, partitioner, uavs, seed, ground_devices)))
+    partition = deal(dataset, partitioner, uavs, seed, ground_devices, holdout)
+    return jax.device_put(Data(dataset, partition))

@@ -6,6 +6,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from jswarm.core.fields import field
 from jswarm.data import audio
 from jswarm.data.dataset import Dataset, Source, Split
 from jswarm.data.download import cache_folder, download
-from jswarm.data.splitting import check_trained
+from jswarm.data.splitting import check_trained, number_groups
 
 SHA256 = "af14739ee7dc311471de98f5f9d2c9191b18aedfe957f4a6ff791c709868ff58"
 MAX_CLIPS = 1_000_000
@@ -54,19 +55,23 @@ class SpeechCommands(Source):
         words = self._chosen(set(word_of.tolist()))
         split = np.array([split_of(name.partition("/")[2]) for name in names])
 
-        def take(name: str) -> Split | None:
+        def rows_of(name: str) -> np.ndarray:
             (rows,) = np.nonzero((split == name) & np.isin(word_of, words))
-            rows = rows[np.argsort(names[rows])]
+            return rows[np.argsort(names[rows])]
+
+        def take(rows: np.ndarray) -> Split | None:
             labels = np.searchsorted(words, word_of[rows]).astype(np.int32)
             return Split(spikes[rows], labels) if len(rows) else None
 
-        train, validation, test = map(take, ("train", "validation", "test"))
+        train, validation, test = (take(rows_of(x)) for x in ("train", "validation", "test"))
         if train is None or test is None:
             raise InputError(
                 f"{self.path} has too few speakers for both a training and a test split."
             )
         check_trained(self.path, words, np.arange(len(words)), np.asarray(train.labels))
-        return Dataset(train, test, len(words), validation=validation, class_names=tuple(words))
+        speakers = [x.partition("/")[2].partition("_nohash_")[0] for x in names[rows_of("train")]]
+        named: Any = {"class_names": tuple(words), "groups": number_groups(np.array(speakers))}
+        return Dataset(train, test, len(words), validation=validation, **named)
 
     def _chosen(self, found: set[str]) -> list[str]:
         """The words to use. Their sorted order gives the labels."""

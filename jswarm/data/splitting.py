@@ -1,12 +1,13 @@
 """From a user's labelled examples to a data set: class names, and any splits that are missing."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from jswarm.core.component import component
-from jswarm.core.errors import InputError
+from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import Widths, field
 from jswarm.core.names import in_natural_order
 from jswarm.data.dataset import Dataset, ShapedByContents, Split, Transform
@@ -41,6 +42,11 @@ def check_trained(
         )
 
 
+def number_groups(groups: np.ndarray) -> np.ndarray:
+    """Each example's group, by the natural order of their names."""
+    return in_natural_order(*np.unique(groups, return_inverse=True))[1].astype(np.int32)
+
+
 def untested_class(origin: object, name: object) -> InputError:
     return InputError(
         f"{origin} has no test example of the class {name}. Under privacy each class needs one, or "
@@ -59,6 +65,10 @@ class OwnData(ShapedByContents):
     validation: int = field(
         0, "Training examples held out to tune on, if there is no such split", low=0
     )
+    test_groups: str | None = field(
+        None, "Speakers or scenes to test on, with commas between", by_name=True
+    )
+    validation_groups: str | None = field(None, "... and to tune on", by_name=True)
 
     def validate(self) -> None:
         if not self.path:
@@ -81,6 +91,7 @@ class OwnData(ShapedByContents):
         """
         names, labels = self._numbered(labels)
         splits = splits.astype("U10")
+        self._move_named_groups(splits, groups)
         if "train" not in splits:
             raise InputError(f"{self.path} has no training split.")
         if "test" not in splits and "validation" in splits:
@@ -99,7 +110,23 @@ class OwnData(ShapedByContents):
         check_trained(self.path, names, labels, labels[splits == "train"])
         if self.private and (untested := np.setdiff1d(labels, labels[splits == "test"])).size:
             raise untested_class(self.path, names[untested[0]])
-        return Arrangement(names, labels.astype(np.int32), splits, telling)
+        return Arrangement(names, labels.astype(np.int32), splits, telling, groups)
+
+    def _move_named_groups(self, splits: np.ndarray, groups: np.ndarray | None) -> None:
+        """Moves their training examples, in `splits`. Case and leading zeros do not matter."""
+        for split in ("test", "validation"):
+            if (text := getattr(self, f"{split}_groups")) is None:
+                continue
+            if groups is None:
+                raise InputError(f"data.{split}_groups is set, but {self.path} has no groups.")
+            known = np.strings.lstrip(np.strings.lower(groups.astype(str)), "0")
+            for name in re.split(r"\s*[,;]\s*", text.strip(" []()")):
+                if not (own := (known == name.lower().lstrip("0")) & (splits == "train")).any():
+                    hint = suggest(name, np.unique(groups[splits == "train"]).astype(str).tolist())
+                    raise InputError(
+                        f"data.{split}_groups has {name!r}, which does not train. {hint}"
+                    )
+                splits[own] = split
 
     def _numbered(self, labels: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
         """The classes' names in their natural order, and each example's place in that."""
@@ -146,14 +173,24 @@ class Arrangement:
     """The order in which examples are stored, so that each split is a view of one array."""
 
     def __init__(
-        self, names: tuple[str, ...], labels: np.ndarray, splits: np.ndarray, telling: np.ndarray
+        self,
+        names: tuple[str, ...],
+        labels: np.ndarray,
+        splits: np.ndarray,
+        telling: np.ndarray,
+        groups: np.ndarray | None = None,
     ) -> None:
         self.telling = telling  # the examples, in their first order, that may set shapes and scales
         self.names, self.order = names, np.argsort(splits, kind="stable")
         self._labels, self._splits = labels[self.order], splits[self.order]
+        self._groups = None if groups is None else number_groups(groups[splits == "train"])
 
     def dataset(
-        self, inputs: np.ndarray, transform: Transform, saved_shape: Widths = ()
+        self,
+        inputs: np.ndarray,
+        transform: Transform,
+        saved_shape: Widths = (),
+        spikes: bool | None = None,
     ) -> Dataset:
         """Given the inputs in that order."""
 
@@ -167,5 +204,13 @@ class Arrangement:
         sizes = f"{len(train.labels):,} to train on and {len(test.labels):,} to test on"
         _log.info(f"{sizes}, of shape {inputs.shape[1:]}, in {len(self.names):,} classes: {shown}.")
         return Dataset(
-            train, test, len(self.names), transform, validation, self.names, saved_shape=saved_shape
+            train,
+            test,
+            len(self.names),
+            transform,
+            validation,
+            self.names,
+            spikes,
+            saved_shape,
+            self._groups,
         )

@@ -23,10 +23,18 @@ from jswarm.federated.client.compression import (
 from jswarm.federated.client.faults import Faults, NoFaults, Noisy, Reversed
 from jswarm.federated.client.gradients import Batch, batch_gradient, draw_batch
 from jswarm.federated.client.optimizers import Adam, Optimizer, Sgd
+from jswarm.federated.client.personalization import (
+    Ditto,
+    FedBn,
+    FedPer,
+    Personalization,
+    SharedModel,
+)
 from jswarm.federated.client.reports import FiringRates, Probe, Report, measure
 from jswarm.federated.client.rules import FedProx, Local, LocalRule, Plain, Scaffold
 from jswarm.federated.client.schedules import Annealing, Constant, Cosine, Exponential
 from jswarm.federated.client.training import Training, map_in_chunks, train_client
+from jswarm.federated.dp_fedavg import DpFedAvg
 from jswarm.federated.evaluation import Evaluation, Scores, evaluate
 from jswarm.federated.selection import (
     All,
@@ -80,12 +88,16 @@ __all__ = [
     "Constant",
     "Cosine",
     "Delivery",
+    "Ditto",
+    "DpFedAvg",
     "Evaluation",
     "Exponential",
     "Faults",
     "FedAdam",
     "FedAvg",
     "FedAvgM",
+    "FedBn",
+    "FedPer",
     "FedProx",
     "FedVarp",
     "FiringRates",
@@ -106,6 +118,7 @@ __all__ = [
     "Oort",
     "Optax",
     "Optimizer",
+    "Personalization",
     "Plain",
     "PowerOfChoice",
     "PowerOfChoiceStale",
@@ -126,6 +139,7 @@ __all__ = [
     "Server",
     "ServerState",
     "Sgd",
+    "SharedModel",
     "Star",
     "TopK",
     "Topology",

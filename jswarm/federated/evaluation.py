@@ -68,9 +68,8 @@ def evaluate(
 
     def totals(first: jax.Array) -> Scores:
         # The last batch is moved back to fit, and the examples that it repeats are masked.
-        start = jnp.minimum(first, examples - size)
-        fresh = start + jnp.arange(size) >= first
-        inputs, labels = (lax.dynamic_slice_in_dim(array, start, size) for array in split)
+        rows = jnp.minimum(first, examples - size) + jnp.arange(size)
+        (inputs, labels), fresh = split.take(rows), rows >= first
         inputs = transform(inputs)
         outputs, activity = classifier.observe(variables, inputs)
         work = {}

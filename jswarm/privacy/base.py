@@ -44,6 +44,9 @@ class Privacy(Protocol):
     protects: ClassVar[bool] = True
     """False only for a run that claims no epsilon."""
 
+    client_level: ClassVar[bool] = False
+    """True if it protects whole clients, who are then charged for every round of the run."""
+
     delta: float = 0.0
     """The delta that goes with the epsilons of `spent`."""
 
@@ -80,6 +83,10 @@ class Privacy(Protocol):
         return {}
 
     # In the round.
+
+    def in_place_of(self) -> dict[str, Any]:
+        """Components of the experiment that its accounting needs to be its own, by key."""
+        return {}
 
     def within_budget(self, rounds_trained: jax.Array) -> jax.Array:
         """Which clients may train for another round, `[K]`."""

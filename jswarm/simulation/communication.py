@@ -46,9 +46,15 @@ def exchange_in_phases(
     accepted, selection_state = accept(experiment, state, invitation, pending, computing.trained)
     senders, topology = accepted | pending.sending, experiment.topology
 
-    here, summable = senders & timeline.present, experiment.aggregation.is_weighted_mean
+    here, aggregation = senders & timeline.present, experiment.aggregation
     traffic = Traffic(
-        here, pending.bits(here), pending.sent_bits, pending.receiver, state.in_sync, summable
+        senders=here,
+        bits=pending.bits(here),
+        sent_bits=pending.sent_bits,
+        receiver=pending.receiver,
+        in_sync=state.in_sync,
+        summable=aggregation.is_weighted_mean,
+        always_new=not aggregation.needs_updates,
     )
     voters = view.electorate(experiment, state, swarm)
     timeline, delivery = topology.plan(
@@ -68,5 +74,5 @@ def medium_of(experiment: Experiment, data: Data, swarm: SwarmView) -> Medium:
         experiment.processor,
         experiment.timing.upload_cutoff_s(experiment.deadline),
         float(experiment.broadcast_bits(data)),
-        parameters=trees.count_bytes(experiment.model_shapes(data)["params"]) / 4,
+        parameters=trees.count_bytes(experiment.shared_shapes(data)["params"]) / 4,
     )

@@ -22,6 +22,7 @@ def check_compatible(experiment: Experiment) -> None:
         (isinstance(topology, federated.Clusters), "topology clusters", _clusters),
         (experiment.buffer is not None, "timing buffered", _buffered),
         (isinstance(experiment.radio, swarm.OverTheAir), "radio over_the_air", _over_the_air),
+        (experiment.privacy.client_level, "privacy of whole clients", _client_level),
         (experiment.ground.devices > 0, "ground.devices", _ground),
         (experiment.channel.needs_ground_end, "channel", _channel),
     ]
@@ -41,6 +42,10 @@ def _gossip(experiment: Experiment) -> _Conflicts:
         "has no leader to run an optimiser, so the server must stay none.",
     )
     yield _has_station(experiment), "has no leader, so a station would have nothing to do."
+    yield (
+        _keeps_layers(experiment) and type(experiment.compression) is not federated.Uncompressed,
+        "compresses whole models, and so cannot keep some layers local.",
+    )
     yield _pools(experiment), "has no leader to pool what this training.rule remembers."
     yield (
         _overrides(experiment.privacy, Privacy, "protect_aggregate"),
@@ -49,6 +54,32 @@ def _gossip(experiment: Experiment) -> _Conflicts:
     yield (
         isinstance(experiment.radio, swarm.SharedToFinish),
         "multicasts, and radio shared_to_finish divides only uploads. Use shared_equally.",
+    )
+
+
+def _client_level(experiment: Experiment) -> _Conflicts:
+    own = tuple(type(part) for part in experiment.privacy.in_place_of().values())
+    yield (
+        type(experiment.selection) not in (federated.All, *own),
+        "samples them itself, at privacy.sampling_rate, so the selection must be all.",
+    )
+    yield (
+        type(experiment.aggregation) not in (federated.FedAvg, *own),
+        "bounds each one's effect on a plain mean, so the aggregation must be fedavg.",
+    )
+    yield (
+        type(experiment.topology) not in (federated.Star, federated.Relay),
+        "needs one trusted leader to add the noise: topology star or relay.",
+    )
+    yield experiment.max_age > 0, "counts on each update staying within the round that sampled it."
+    yield (
+        isinstance(experiment.radio, swarm.OverTheAir),
+        "needs an exact sum, and over the air the error would follow the data.",
+    )
+    yield _pools(experiment), "does not cover what this training.rule pools."
+    yield (
+        _keeps_layers(experiment),
+        "does not cover local layers, whose mean is in the saved model.",
     )
 
 
@@ -120,6 +151,10 @@ def _channel(experiment: Experiment) -> _Conflicts:
 
 def _has_station(experiment: Experiment) -> bool:
     return _overrides(experiment.election, swarm.Election, "add_stations")
+
+
+def _keeps_layers(experiment: Experiment) -> bool:
+    return _overrides(experiment.personalization, federated.Personalization, "local_layers")
 
 
 def _pools(experiment: Experiment) -> bool:

@@ -50,6 +50,8 @@ def training_s(experiment: Experiment, data: Data) -> jax.Array:
     """How long each UAV takes to train, and then to measure what the rules read, `[K]`."""
     size = jnp.asarray(data.partition.size, float)
     examples = experiment.privacy.expected_examples(size, experiment.training.epochs)
+    if experiment.personalization.second_model:
+        examples += size * experiment.training.epochs
     seconds = experiment.processor.training_s(examples, _example(experiment, data, backward=True))
     if passes := disclosure.passes_for_rules(experiment):
         seconds += passes * _probe_s(experiment, data, disclosure.source_is_public(experiment))

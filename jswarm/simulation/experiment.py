@@ -15,11 +15,19 @@ from jswarm.core.trees import PyTree, count_bytes, repeat
 from jswarm.data import Data
 from jswarm.federated.aggregation import AGGREGATIONS
 from jswarm.federated.aggregation.base import Aggregation, FedAvg
-from jswarm.federated.aggregation.server import SERVERS, Adopt, Server
+from jswarm.federated.aggregation.server import SERVERS, Adopt, OwnServer, Server
 from jswarm.federated.client.compression import COMPRESSIONS, Compression, Uncompressed
 from jswarm.federated.client.faults import FAULTS, Faults, NoFaults
+from jswarm.federated.client.personalization import (
+    PERSONALIZATIONS,
+    Path,
+    Personalization,
+    SharedModel,
+    split_layers,
+)
 from jswarm.federated.client.reports import Probe
 from jswarm.federated.client.training import Training
+from jswarm.federated.dp_fedavg import DpFedAvg
 from jswarm.federated.evaluation import Evaluation
 from jswarm.federated.selection import SELECTIONS, All, Selection
 from jswarm.federated.topology import TOPOLOGIES, Star, Topology
@@ -28,8 +36,10 @@ from jswarm.privacy.mechanisms import MECHANISMS
 from jswarm.simulation.compatibility import check_compatible
 from jswarm.simulation.pending import ClientState
 from jswarm.simulation.start import Start
+from jswarm.snn import NETWORKS, FlaxNetwork
 from jswarm.snn.losses import LOSSES, Loss, RateMse
-from jswarm.snn.networks import NETWORKS, Classifier, ConvNet, Network, Variables, for_input
+from jswarm.snn.networks import Classifier, ConvNet, Network, Variables, for_input
+from jswarm.snn.structure import Layers, list_layers
 from jswarm.swarm.election import ELECTIONS, Bayes, Election
 from jswarm.swarm.energy.airframe import Airframe
 from jswarm.swarm.energy.battery import BATTERIES, Battery, Unlimited
@@ -66,11 +76,15 @@ class Experiment:
         "Of matrix products; weights and activations stay in float32",
         options=("float32", "tensorfloat32", "bfloat16"),
     )
-    network: Network = field(ConvNet(), "The model that is learnt", choices=NETWORKS)
+    network: Network = field(
+        ConvNet(), "The model that is learnt", choices=NETWORKS, adapt=FlaxNetwork.adapt
+    )
     start: Start = Start()
     loss: Loss = field(RateMse(), "What training minimises", choices=LOSSES)
     training: Training = Training()
-    privacy: Privacy = field(NoPrivacy(), "What protects each example", choices=MECHANISMS)
+    privacy: Privacy = field(
+        NoPrivacy(), "What protects the data", choices=MECHANISMS | {"dp_fedavg": DpFedAvg}
+    )
     rates: Probe = Probe()
     selection: Selection = field(All(), "Who trains", choices=SELECTIONS)
     election: Election = field(Bayes(), "Who leads", choices=ELECTIONS)
@@ -78,7 +92,9 @@ class Experiment:
     faults: Faults = field(NoFaults(), "What goes wrong with updates", choices=FAULTS)
     compression: Compression = field(Uncompressed(), "What is uploaded", choices=COMPRESSIONS)
     aggregation: Aggregation = field(FedAvg(), "How models are merged", choices=AGGREGATIONS)
-    server: Server = field(Adopt(), "The leader's optimiser", choices=SERVERS)
+    server: Server = field(
+        Adopt(), "The leader's optimiser", choices=SERVERS, adapt=OwnServer.adapt
+    )
     evaluation: Evaluation = Evaluation()
     mobility: Mobility = field(RandomHeading(), "How the UAVs move", choices=MOBILITIES)
     channel: Channel = field(LogDistance(), "What a link loses", choices=CHANNELS)
@@ -92,6 +108,9 @@ class Experiment:
     ground: Ground = Ground()
     interference: Interference = field(
         NoInterference(), "What is heard from outside the swarm", choices=INTERFERENCES
+    )
+    personalization: Personalization = field(
+        SharedModel(), "What each client keeps to itself", choices=PERSONALIZATIONS
     )
 
     def validate(self) -> None:
@@ -168,10 +187,19 @@ class Experiment:
         """The network's initial weights."""
         return self.start.apply(dict(self.classifier(data).init(key, data.dataset.blank_batch())))
 
-    def init_memory(self, model: Variables) -> ClientState:
+    def init_memory(self, model: Variables, data: Data) -> ClientState:
         """One UAV's, before its first round."""
-        errors = None if self.topology.sends_models else self.compression.init(model["params"])
-        return ClientState(self.training.rule.init(model["params"]), errors)
+        shared, local = split_layers(model, self.local_layers(data))
+        errors = None if self.topology.sends_models else self.compression.init(shared["params"])
+        personal = model if self.personalization.second_model else local or None
+        return ClientState(self.training.rule.init(model["params"]), errors, personal)
+
+    def local_layers(self, data: Data) -> frozenset[Path]:
+        """Those that never leave a client."""
+        if type(self.personalization).local_layers is Personalization.local_layers:
+            return frozenset()
+        layers = self.personalization.local_layers(_layers.eval_shape(self, data))
+        return frozenset(layer.path for layer in layers)
 
     def init_topology(self, model: Variables | None) -> PyTree:
         """The topology's state before the first round."""
@@ -182,9 +210,13 @@ class Experiment:
     def model_shapes(self, data: Data) -> Variables:
         return _initial_model.eval_shape(self, data)
 
+    def shared_shapes(self, data: Data) -> Variables:
+        """Those of the layers that are sent."""
+        return split_layers(self.model_shapes(data), self.local_layers(data))[0]
+
     def model_bits(self, data: Data) -> int:
         """The size of a model on the air: its parameters and its running statistics."""
-        return 8 * count_bytes(self.model_shapes(data))
+        return 8 * count_bytes(self.shared_shapes(data))
 
     def pooled_bits(self, data: Data) -> int:
         """The size of whatever the local rule pools from the UAVs' memories."""
@@ -205,6 +237,11 @@ class Experiment:
 @jax.jit
 def _initial_model(experiment: Experiment, data: Data) -> Variables:
     return experiment.init_model(jax.random.key(0), data)
+
+
+@jax.jit
+def _layers(experiment: Experiment, data: Data) -> Layers:
+    return list_layers(experiment.classifier(data), data.dataset.blank_batch())
 
 
 @jax.jit

@@ -16,6 +16,7 @@ class ClientState(NamedTuple):
 
     rule: PyTree = None
     compression: PyTree = None
+    personal: PyTree = None  # its local layers, or its second model
 
 
 class ClientUpdates(NamedTuple):

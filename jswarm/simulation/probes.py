@@ -3,10 +3,12 @@
 import jax
 import jax.numpy as jnp
 
+from jswarm.core import trees
 from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
 from jswarm.data import Data
 from jswarm.federated import Cohort, FiringRates, measure
+from jswarm.federated.client.personalization import with_layers
 from jswarm.federated.client.shuffle import shuffled
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.state import State
@@ -40,6 +42,8 @@ def poll(experiment: Experiment, data: Data, state: State, polled: Cohort) -> ja
 
     def loss_of(uav: jax.Array) -> jax.Array:
         model = experiment.topology.model_of(state.topology, state.model, uav)  # type: ignore[arg-type]
+        if experiment.local_layers(data):
+            model = with_layers(model, trees.index(state.memory.personal, uav))
         return probe(experiment, data, state.key, False, model, uav)[0]
 
     with jax.default_matmul_precision(experiment.precision):

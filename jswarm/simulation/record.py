@@ -9,6 +9,7 @@ from jswarm.core import trees
 from jswarm.core.errors import InputError
 from jswarm.core.metrics import join_columns
 from jswarm.data import Data
+from jswarm.federated.client.optimizers import OwnOptimizer
 from jswarm.simulation.communication import Exchange
 from jswarm.simulation.energy import Settlement
 from jswarm.simulation.experiment import Experiment
@@ -55,7 +56,7 @@ def record(experiment: Experiment, data: Data, after: State, stages: Stages) -> 
     return Record(
         round=after.round,
         leader=delivery.leader,
-        skipped=~delivery.aggregated.any(),
+        skipped=~(delivery.aggregated.any() if delivery.new_model is None else delivery.new_model),
         finite=trees.all_finite((after.model, settlement.ledger, settlement.durations)),
         spent=_is_spent(experiment, after, swarm),
         exhausted=~may_go_on.any() & experiment.private,
@@ -104,7 +105,8 @@ def _metrics(experiment: Experiment, state: State, late: jax.Array) -> dict[str,
     if jnp.ndim(experiment.processor.frequency_hz):
         parts.append({"frequency_hz": jnp.asarray(experiment.processor.frequency_hz)})
     if state.model is not None:
-        parts.append({"learning_rate": jnp.asarray(experiment.training.learning_rate)})
+        if not isinstance(experiment.training.optimizer, OwnOptimizer):
+            parts.append({"learning_rate": jnp.asarray(experiment.training.learning_rate)})
         parts.append(experiment.aggregation.metrics(state.aggregation))
         parts.append(experiment.training.rule.metrics(state.memory.rule))
         if not experiment.topology.sends_models:

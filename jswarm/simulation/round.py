@@ -9,6 +9,7 @@ from jswarm.core import trees
 from jswarm.core.component import replace
 from jswarm.core.streams import stream
 from jswarm.data import Data
+from jswarm.federated.client.personalization import with_layers
 from jswarm.simulation.asynchronous import exchange_until_full
 from jswarm.simulation.communication import exchange_in_phases
 from jswarm.simulation.energy import first_charge, settle_energy, start_timeline
@@ -73,13 +74,14 @@ def init(key: jax.Array, experiment: Experiment, data: Data) -> State:
     Every later draw follows from `key`. With `jax.random.key(seed)`, the rounds are those of
     `jswarm train` at that seed.
     """
+    experiment = replace(experiment, experiment.privacy.in_place_of())
     uavs, size = experiment.participants, jnp.asarray(data.partition.size)
     model, aggregation_state, server_state, memory = None, None, None, ClientState()
     if not experiment.training.skip:
         model = experiment.init_model(stream(key, "weights"), data)
         aggregation_state = experiment.aggregation.init_for_clients(model, size)
         server_state = experiment.server.init(model)
-        memory = trees.repeat(experiment.init_memory(model), uavs)
+        memory = trees.repeat(experiment.init_memory(model, data), uavs)
     flight = experiment.mobility.init(stream(key, "placement"), experiment.uavs)
     state = State(
         key=key,
@@ -124,11 +126,11 @@ def _for_this_round(experiment: Experiment, data: Data, state: State) -> Experim
         "processor": processor.drawn(stream(state.key, "processors"), experiment.participants),
         "radio": ground.extend(experiment.radio, uavs, "power_dbm"),
     }
-    return replace(experiment, changes)
+    return replace(experiment, changes | experiment.privacy.in_place_of())
 
 
 def _next_state(experiment: Experiment, state: State, stages: Stages) -> State:
-    _, invitation, pending, exchange, learning, settlement = stages
+    swarm, invitation, pending, exchange, learning, settlement = stages
     _, computing, delivery, senders, unfinished, selection_state, buffer = exchange
     progress = pending._replace(
         training_s=computing.left_s, sent_bits=delivery.sent_bits, receiver=delivery.receiver
@@ -139,6 +141,12 @@ def _next_state(experiment: Experiment, state: State, stages: Stages) -> State:
         upload_s=jnp.where(senders, delivery.upload_s, state.history.upload_s),
         arrived=jnp.where(senders, delivery.aggregated, state.history.arrived),
     )
+    memory = pending.slots(delivery.aggregated).put(pending.work.memory, state.memory)
+    server = learning.server
+    if memory.personal is not None and not experiment.personalization.second_model:
+        # No client reads these. They make the shared model whole, to be scored and exported.
+        means = trees.weighted_mean(memory.personal, swarm.size.astype(float))
+        server = server._replace(model=with_layers(server.model, means))
     return State(
         key=state.key,
         round=state.round + 1,
@@ -149,10 +157,10 @@ def _next_state(experiment: Experiment, state: State, stages: Stages) -> State:
         last_energy_j=settlement.ledger.total_j,
         selection=selection_state,
         election=delivery.election_state,
-        memory=pending.slots(delivery.aggregated).put(pending.work.memory, state.memory),
+        memory=memory,
         backlog=progress.carried_over(unfinished & settlement.stayed, experiment.max_age),
         topology=learning.topology_state,
         history=history,
         buffer=buffer,
-        **learning.server._asdict(),
+        **server._asdict(),
     )

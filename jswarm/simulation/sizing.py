@@ -10,7 +10,7 @@ from jswarm.core.component import replace
 from jswarm.core.errors import InputError
 from jswarm.core.host_memory import host_memory_bytes
 from jswarm.core.trees import PyTree, count_bytes, zeros_like
-from jswarm.data import Data
+from jswarm.data import Data, Dataset
 from jswarm.simulation import disclosure
 from jswarm.simulation.experiment import Experiment
 
@@ -60,13 +60,18 @@ def fit_to_device(experiment: Experiment, data: Data) -> Experiment:
     return replace(experiment, fit(experiment, data, Device.default()).widths)
 
 
+def staged(dataset: Dataset, device: Device) -> Dataset:
+    """The data set as it goes to a device, without any split that would take a third of that."""
+    return dataset.on_host(over_bytes=device.bytes // 3)
+
+
 def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     """Checks an experiment against its data, and sizes it. It only traces, and uses no device."""
     _check_dealt(experiment, data)
     disclosure.check(experiment, data)
     capacity = experiment.selection.capacity(experiment.participants)
-    model_bytes = experiment.model_bits(data) // 8
-    data_bytes = count_bytes(data.dataset)
+    model_bytes = count_bytes(experiment.model_shapes(data))
+    data_bytes = count_bytes(staged(data.dataset, device))
     state_bytes = count_bytes(data.partition) + experiment.participants * _UAV_BYTES
     if experiment.training.skip:
         return Fit({}, data_bytes, state_bytes)
@@ -76,9 +81,7 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
     examples = _examples_per_chunk(experiment, device, example_bytes, model_bytes)
     each_bytes = _ACTIVATION_COPIES * example_bytes + 2 * model_bytes * experiment.private
     client_bytes = examples * each_bytes + _MODEL_COPIES * model_bytes
-    memory_bytes = count_bytes(
-        jax.eval_shape(experiment.init_memory, experiment.model_shapes(data))
-    )
+    memory_bytes = count_bytes(_memory.eval_shape(experiment, data))
     # The state is held before and after a round.
     state_bytes += (2 * experiment.participants + capacity) * memory_bytes
     state_bytes += 2 * count_bytes(_shared_states.eval_shape(experiment, data))
@@ -114,8 +117,8 @@ def fit(experiment: Experiment, data: Data, device: Device) -> Fit:
             "a smaller network. The rest follows training.batch_size, training.clients_per_chunk, "
             "evaluation.batch_size and network.steps."
             + each_uav
-            * " Gossip, buffered, scaffold, fedvarp, error feedback and max_age each keep a model "
-            "for every UAV."
+            * " Gossip, buffered, ditto, scaffold, fedvarp, error feedback and max_age keep a "
+            "model for every UAV."
         )
     widths = {"training.clients_per_chunk": chunk, "training.examples_per_chunk": examples}
     widths["evaluation.batch_size"] = batch
@@ -174,6 +177,11 @@ def _examples_per_chunk(
     if not experiment.network.divisible or not (asked or device.is_cpu):
         return batch_size
     return min(asked or -(-batch_size // -(-batch_size // cached)), batch_size)
+
+
+@jax.jit
+def _memory(experiment: Experiment, data: Data) -> PyTree:
+    return experiment.init_memory(zeros_like(experiment.model_shapes(data)), data)
 
 
 @jax.jit

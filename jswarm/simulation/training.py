@@ -7,12 +7,23 @@ import jax.numpy as jnp
 import optax
 
 from jswarm.core import trees
+from jswarm.core.component import replace
 from jswarm.core.metrics import TrainMetrics
 from jswarm.core.shapes import check_like, check_shape
 from jswarm.core.sharding import across_devices
 from jswarm.core.streams import stream
+from jswarm.core.trees import PyTree
 from jswarm.data import Data
-from jswarm.federated import Cohort, Compressed, FiringRates, Report, map_in_chunks, train_client
+from jswarm.federated import (
+    Cohort,
+    Compressed,
+    FiringRates,
+    LocalRule,
+    Report,
+    map_in_chunks,
+    train_client,
+)
+from jswarm.federated.client.personalization import split_layers, with_layers
 from jswarm.simulation import disclosure, probes
 from jswarm.simulation.experiment import Experiment
 from jswarm.simulation.pending import ClientState, ClientUpdates
@@ -47,13 +58,14 @@ def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> 
     with_rates = disclosure.measures_rates(experiment)
     probe = functools.partial(probes.probe, experiment, data, state.key, public)
     pooled = training.rule.pool(state.memory.rule, jnp.asarray(data.partition.size))
-    faulty = experiment.faulty(state.key)
+    faulty, local_layers = experiment.faulty(state.key), experiment.local_layers(data)
     start_of = functools.partial(experiment.topology.model_of, state.topology, state.model)
 
     def update(uav: jax.Array, active: jax.Array) -> ClientUpdates:
-        key, start = stream(state.key, "training", state.round, uav), start_of(uav)
+        key, received = stream(state.key, "training", state.round, uav), start_of(uav)
         learner = experiment.classifier(data), experiment.loss, training
         memory = trees.index(state.memory, uav)
+        start = with_layers(received, memory.personal) if local_layers else received
         model, metrics, remembered = train_client(
             key, *learner, start, data, uav, active, experiment.privacy, memory.rule, pooled
         )
@@ -65,8 +77,16 @@ def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> 
             start_rates = (start is state.model and shared_rates) or probe(start, uav)[1]
             report = report._replace(rates=rates, start_rates=start_rates)
             diagnostics |= _rate_columns(rates, start_rates)
-        memory, fault = memory._replace(rule=remembered), trees.index(faulty, uav)
-        sent, bits, memory = _encode(experiment, data, key, fault, memory, start, model)
+        personal = split_layers(model, local_layers)[1] or None
+        if experiment.personalization.second_model:
+            train_own = functools.partial(_train_own, experiment, data, key, uav, active)
+            personal = experiment.personalization.train_own(memory.personal, received, train_own)
+        fault, shared = (
+            trees.index(faulty, uav),
+            (split_layers(x, local_layers)[0] for x in (start, model)),
+        )
+        sent, bits, errors = _encode(experiment, data, key, fault, memory.compression, *shared)
+        sent, memory = with_layers(received, sent), ClientState(remembered, errors, personal)
         return ClientUpdates(sent, disclosure.report(experiment, report), diagnostics, bits, memory)
 
     with jax.default_matmul_precision(experiment.precision):
@@ -82,11 +102,27 @@ def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> 
     return updates._replace(notes=cohort.notes)
 
 
+def _train_own(
+    experiment: Experiment,
+    data: Data,
+    key: jax.Array,
+    uav: jax.Array,
+    active: jax.Array,
+    own: Variables,
+    rule: LocalRule,
+) -> Variables:
+    """A client's second model never leaves it, and so needs no noise."""
+    training = replace(experiment.training, {"rule": rule})
+    learner = experiment.classifier(data), experiment.loss, training
+    return train_client(stream(key, "own model"), *learner, own, data, uav, active).model
+
+
 def _skip(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> ClientUpdates:
     """Updates that have a size, and nothing else."""
     unknown = jnp.full(cohort.mask.shape, jnp.nan)
     # With no update to compress, a random one stands in for its size.
-    change = experiment.init_model(stream(state.key, "weights"), data)["params"]
+    model = experiment.init_model(stream(state.key, "weights"), data)
+    change = split_layers(model, experiment.local_layers(data))[0]["params"]
     bits = experiment.compression.usual_bits(stream(state.key, "compression"), change)
     bits = jnp.full_like(unknown, jnp.float32(bits + _uncompressed_bits(experiment, data)))
     report = Report(unknown, rms_loss=unknown if "rms_loss" in experiment.reads else None)
@@ -98,11 +134,11 @@ def _encode(
     data: Data,
     key: jax.Array,
     faulty: jax.Array | None,
-    memory: ClientState,
+    memory: PyTree,
     start: Variables,
     model: Variables,
-) -> tuple[Variables, jax.Array, ClientState]:
-    """A client's model as the leader decodes it, its size on the air, and the next memory."""
+) -> tuple[Variables, jax.Array, PyTree]:
+    """A client's model as the leader decodes it, its size on the air, and compression's memory."""
     change = optax.tree.sub(model["params"], start["params"])
     told = experiment.privacy.protect_update(stream(key, "private update"), change)
     if faulty is not None:
@@ -111,21 +147,23 @@ def _encode(
     if experiment.topology.sends_models:  # It compresses what it sends, which is not this change.
         sent = Compressed(told, compression.usual_bits(key, told))
     else:
-        sent = compression.compress(key, memory.compression, told)
+        sent = compression.compress(key, memory, told)
     check_like(experiment.compression, "the change", sent.change, change)
     check_shape(experiment.compression, "the count of bits", jnp.float32(sent.bits), ())
     if sent.change is not change:  # Subtracting and adding again would round.
         model = model | {"params": optax.tree.add(start["params"], sent.change)}
     bits = jnp.float32(sent.bits + _uncompressed_bits(experiment, data))
-    return model, bits, ClientState(memory.rule, sent.memory)
+    return model, bits, sent.memory
 
 
 def _uncompressed_bits(experiment: Experiment, data: Data) -> float:
     """What an upload holds beside the change in parameters."""
-    model = experiment.model_shapes(data)
+    model = experiment.shared_shapes(data)
     whole = [value for name, value in model.items() if name != "params"]
     if experiment.pooled_bits(data):  # The leader then needs each UAV's memory.
-        whole.append(jax.eval_shape(experiment.training.rule.init, model["params"]))
+        whole.append(
+            jax.eval_shape(experiment.training.rule.init, experiment.model_shapes(data)["params"])
+        )
     return 8.0 * trees.count_bytes(whole)
 
 
@@ -136,7 +174,7 @@ def _report(metrics: TrainMetrics) -> Report:
 
 def _diagnostics(experiment: Experiment, metrics: TrainMetrics) -> dict[str, jax.Array]:
     columns = {"train_loss": metrics.loss / metrics.examples}
-    if experiment.private:
+    if experiment.private and not experiment.privacy.client_level:
         columns["clipped_share"] = metrics.clipped / metrics.examples
     return columns
 

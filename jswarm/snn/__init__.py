@@ -1,6 +1,7 @@
 """Spiking neurons, the Flax networks made of them, their losses and their energy."""
 
 from jswarm.snn.activity import Activity, Firing, Operations, Synapses, firing_rate
+from jswarm.snn.deep import ResNet, Vgg
 from jswarm.snn.dynamics import fire, simulate
 from jswarm.snn.layers import (
     BatchNorm,
@@ -14,14 +15,26 @@ from jswarm.snn.layers import (
     flatten,
 )
 from jswarm.snn.losses import CountMse, CrossEntropy, Loss, RateMse
-from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, Variables, predict
-from jswarm.snn.neurons import Leaky, Lif, Neuron, Plif, Refractory, Relu
+from jswarm.snn.networks import Classifier, ConvNet, Mlp, Network, RecurrentNet, Variables, predict
+from jswarm.snn.neurons import AdLif, Leaky, Lif, Neuron, Plif, Refractory, Relu, Subtractive
+from jswarm.snn.plain_flax import FlaxNetwork
+from jswarm.snn.poisson import PoissonInput
 from jswarm.snn.products import spike_product
-from jswarm.snn.surrogates import Arctan, FastSigmoid, Surrogate, spike
+from jswarm.snn.surrogates import Arctan, FastSigmoid, Surrogate, Triangle, spike
 from jswarm.snn.weight_noise import lif_rate_hz, weight_noise_trace
+
+NETWORKS = {
+    "conv": ConvNet,
+    "mlp": Mlp,
+    "vgg": Vgg,
+    "resnet": ResNet,
+    "recurrent": RecurrentNet,
+    "flax": FlaxNetwork,
+}
 
 __all__ = [
     "Activity",
+    "AdLif",
     "Arctan",
     "BatchNorm",
     "Classifier",
@@ -33,6 +46,7 @@ __all__ = [
     "Dropout",
     "FastSigmoid",
     "Firing",
+    "FlaxNetwork",
     "GroupNorm",
     "Leaky",
     "Lif",
@@ -44,13 +58,19 @@ __all__ = [
     "Neurons",
     "Operations",
     "Plif",
+    "PoissonInput",
     "RateMse",
     "Recurrent",
+    "RecurrentNet",
     "Refractory",
     "Relu",
+    "ResNet",
+    "Subtractive",
     "Surrogate",
     "Synapses",
+    "Triangle",
     "Variables",
+    "Vgg",
     "fire",
     "firing_rate",
     "flatten",

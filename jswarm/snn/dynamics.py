@@ -64,6 +64,11 @@ def fire(
     return _average_windows(spikes) if pool else spikes
 
 
+def average_pool(x: jax.Array) -> jax.Array:
+    """The means of the 2x2 windows of `[T, H, W, B, C]`. An odd last row or column is dropped."""
+    return _average_windows(_windows(x, x.shape[1:3]))
+
+
 def _windows(x: jax.Array, image: tuple[int, ...]) -> jax.Array:
     """`[..., H, W, B, C]` as `[..., H / 2, 2, W / 2, 2, B, C]`."""
     (h, w), outer, inner = image, x.shape[:-4], x.shape[-2:]

@@ -4,6 +4,7 @@ Activations are `[T, ..., B, C]`: time first, then any image axes, the batch and
 signal that is constant in time has T = 1, so the layers before the first neurons run only once.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from jswarm.snn.activity import COLLECTION, Firing, Synapses, example_rates
 from jswarm.snn.dynamics import fire, simulate
 from jswarm.snn.neurons import Neuron
 from jswarm.snn.products import dense_product, spike_product
+from jswarm.snn.recurrence import fire_recurrently
 
 
 def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
@@ -24,15 +26,13 @@ def _uniform(fan_in: int, gain: float = 1.0) -> Callable[..., jax.Array]:
     return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
 
 
-def _affine(layer: nn.Module, channels: int) -> tuple[jax.Array, jax.Array]:
-    return (
-        layer.param("scale", nn.initializers.ones, (channels,), jnp.float32),
-        layer.param("bias", nn.initializers.zeros, (channels,), jnp.float32),
-    )
+def _own_neuron(layer: Neurons | Recurrent, channels: int) -> Neuron:
+    def parameter(name: str, first: jax.Array | float, last: float | None = None) -> jax.Array:
+        if last is None:
+            return layer.param(name, lambda key: jnp.float32(first))
+        return layer.param(name, jax.random.uniform, (channels,), jnp.float32, first, last)
 
-
-def _own_neuron(layer: Neurons | Recurrent) -> Neuron:
-    return layer.neuron.in_layer(lambda name, x: layer.param(name, lambda key: jnp.float32(x)))
+    return layer.neuron.in_layer(parameter)
 
 
 def _reporting(layer: nn.Module) -> bool:
@@ -71,49 +71,74 @@ class Dense(nn.Module):
 class Conv(nn.Module):
     """A convolution of odd `size` with no bias, which keeps the image's height and width.
 
-    It maps `[T, H, W, B, C]` to `[T, H, W, B, D]`, and reports its operations.
+    It maps `[T, H, W, B, C]` to `[T, H, W, B, D]`, and reports its operations. With a `stride`, it
+    gives every so many pixels of that, from the first.
     """
 
     features: int
     takes_spikes: bool = False
     size: int = 3
+    stride: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _uniform(math.prod(shape[:-1])), shape)
+        if self.stride > 1 or self.size == 1:
+            x, kernel = _patches(x, self.size, self.stride), kernel.reshape(-1, self.features)
         _report_synapses(self, x, kernel, self.takes_spikes)
         return (spike_product if self.takes_spikes else dense_product)(x, kernel)
+
+
+def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
+    """Each window's values as channels, so that a strided convolution is a matrix product."""
+    (height, width), margin = x.shape[1:3], (size // 2, size // 2)
+    padded = jnp.pad(x, [(0, 0), margin, margin, (0, 0), (0, 0)])
+    corners = itertools.product(range(size), repeat=2)
+    windows = [padded[:, i : i + height : stride, j : j + width : stride] for i, j in corners]
+    return jnp.concatenate(windows, -1)
 
 
 class BatchNorm(nn.Module):
     """Normalises each channel over time, space and the examples that `mask` keeps.
 
-    The running statistics follow PyTorch's rule, with an unbiased variance.
+    The running statistics follow PyTorch's rule, with an unbiased variance. With `steps`, each time
+    step has statistics and a scale of its own, and there is no bias: that is BNTT (Kim and Panda
+    2021, arXiv:2010.01729). A still input is then held for those steps, if `hold`.
     """
 
     momentum: float = 0.1
     epsilon: float = 1e-5
+    steps: int | None = None
 
     @nn.compact
-    def __call__(self, x: jax.Array, mask: jax.Array, train: bool) -> jax.Array:
-        channels = x.shape[-1]
-        scale, bias = _affine(self, channels)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels, jnp.float32)
-        running_var = self.variable("batch_stats", "var", jnp.ones, channels, jnp.float32)
+    def __call__(self, x: jax.Array, mask: jax.Array, train: bool, hold: bool = True) -> jax.Array:
+        size = x.shape[-1] * (self.steps or 1)
+        scale = self.param("scale", nn.initializers.ones, (size,), jnp.float32)
+        bias = 0 if self.steps else self.param("bias", nn.initializers.zeros, (size,), jnp.float32)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, size, jnp.float32)
+        running_var = self.variable("batch_stats", "var", jnp.ones, size, jnp.float32)
         mean, var = running_mean.value, running_var.value
         if train:
-            count = jnp.maximum(mask.sum(dtype=x.dtype) * math.prod(x.shape[:-2]), 1)
-            axes = range(x.ndim - 2)
-            mean = jnp.where(mask[:, None], x.sum(axes), 0).sum(0) / count
-            square = jnp.where(mask[:, None], jnp.square(x).sum(axes), 0).sum(0) / count
-            var = jnp.maximum(square - jnp.square(mean), 0)
+            axes = range(bool(self.steps), x.ndim - 2)
+            count = jnp.maximum(mask.sum(dtype=x.dtype) * math.prod(x.shape[i] for i in axes), 1)
+
+            def batch_mean(values: jax.Array) -> jax.Array:
+                means = jnp.where(mask[:, None], values.sum(axes), 0).sum(-2) / count
+                return jnp.broadcast_to(means, (self.steps or 1, x.shape[-1])).ravel()
+
+            mean = batch_mean(x)
+            var = jnp.maximum(batch_mean(jnp.square(x)) - jnp.square(mean), 0)
             if not self.is_initializing():
                 unbiased = var * count / jnp.maximum(count - 1, 1)
                 running_mean.value += self.momentum * (mean - running_mean.value)
                 running_var.value += self.momentum * (unbiased - running_var.value)
         gain = scale * jax.lax.rsqrt(var + self.epsilon)
-        return x * gain + (bias - mean * gain)
+        offset = bias - mean * gain
+        if self.steps:
+            shape, kept = (self.steps, *[1] * (x.ndim - 2), -1), self.steps if hold else len(x)
+            gain, offset = gain.reshape(shape)[:kept], offset.reshape(shape)[:kept]
+        return x * gain + offset
 
 
 class GroupNorm(nn.Module):
@@ -129,7 +154,8 @@ class GroupNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         batch, channels = x.shape[-2:]
-        scale, bias = _affine(self, channels)
+        scale = self.param("scale", nn.initializers.ones, (channels,), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
         groups = math.gcd(self.groups, channels)
 
         def group_mean(values: jax.Array) -> jax.Array:
@@ -172,7 +198,7 @@ class Neurons(nn.Module):
 
     @nn.compact
     def __call__(self, currents: jax.Array) -> jax.Array:
-        neuron, spiking = _own_neuron(self), self.neuron.spiking
+        neuron, spiking = _own_neuron(self, currents.shape[-1]), self.neuron.spiking
         steps = self.steps if spiking and len(currents) == 1 else len(currents)
         output = fire(neuron, currents, steps, self.pool)
         if spiking and _reporting(self):
@@ -196,18 +222,9 @@ class Recurrent(nn.Module):
     def __call__(self, currents: jax.Array) -> jax.Array:
         width, silent = currents.shape[-1], jnp.zeros_like(currents[0])
         kernel = self.param("kernel", _uniform(width), (width, width))
-        neuron = _own_neuron(self)
-
-        def advance(carry: Any, current: jax.Array) -> tuple[Any, jax.Array]:
-            state, spikes = neuron.step(carry[0], current + dense_product(carry[1], kernel))
-            return (state, spikes), spikes
-
-        held = (
-            jnp.broadcast_to(currents, (self.steps, *silent.shape))
-            if len(currents) == 1
-            else currents
-        )
-        _, output = jax.lax.scan(advance, (neuron.init(silent), silent), held)
+        steps = self.steps if len(currents) == 1 else len(currents)
+        held = jnp.broadcast_to(currents, (steps, *silent.shape))
+        output = fire_recurrently(_own_neuron(self, width), held, kernel)
         if self.neuron.spiking and _reporting(self):
             self.sow(
                 COLLECTION, "report", Firing(example_rates(output), output.mean(0), len(output))

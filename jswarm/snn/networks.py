@@ -17,6 +17,7 @@ from jswarm.snn.layers import (
     Dropout,
     GroupNorm,
     Neurons,
+    Recurrent,
     count_flax_layers,
     flatten,
 )
@@ -26,7 +27,7 @@ Variables = dict[str, Any]
 """A model as Flax holds it: `params`, and `batch_stats` if there are any."""
 
 MAX_LAYERS = 64
-_TAKES_SPIKES = "Whole-number inputs are counts of spikes. Wherever the data can tell, it decides"
+TAKES_SPIKES = "Whole-number inputs are counts of spikes. Wherever the data can tell, it decides"
 
 
 class Network(Protocol):
@@ -61,19 +62,13 @@ class ConvNet(Network):
     dropout: float = field(0.5, "Share of each dense layer's inputs dropped", low=0, below=1)
     steps: int = field(6, "Time steps for which an image is shown", low=1, high=10000)
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
-    takes_spikes: bool = field(False, _TAKES_SPIKES)
+    takes_spikes: bool = field(False, TAKES_SPIKES)
 
     def validate(self) -> None:
         _check_depth(self.hidden)
 
     def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
-        if x.ndim != 5:
-            raise InputError("network conv needs images. For other data, set network.name=mlp.")
-        if min(x.shape[1:3]) < 2 ** len(self.channels):
-            raise InputError(
-                f"network.channels has {len(self.channels)} layers, which need images of at least "
-                f"{2 ** len(self.channels)} pixels a side; the data's size is {x.shape[1:-2]}."
-            )
+        require_images(x, "conv", halvings=len(self.channels))
         spikes = self.takes_spikes
         for i, width in enumerate(self.channels, 1):
             x = Conv(width, spikes, name=f"conv{i}")(x)
@@ -104,7 +99,7 @@ class Mlp(Network):
     steps: int = field(6, "Time steps for which a still input is shown", low=1, high=10000)
     frames_per_step: int = field(1, "Frames of a time series summed into a step", low=1, high=10000)
     context: int = field(1, "Steps of it that the first layer sees at once", low=1, high=1000)
-    takes_spikes: bool = field(False, _TAKES_SPIKES)
+    takes_spikes: bool = field(False, TAKES_SPIKES)
     readout: str = field(
         "spikes",
         "Whether the last layer fires. A centred one is linear, and blind to its inputs' mean",
@@ -134,9 +129,47 @@ class Mlp(Network):
             # What all examples share would use up most of a clipped gradient's norm.
             centred = i > len(self.hidden) and self.readout == "centred"
             x = Dense(width, spikes, not centred, self.gain, centred, name=f"dense{i}")(x)
-            if i <= len(self.hidden) or (spiking and self.readout == "spikes"):
+            if i <= len(self.hidden):
+                x = self.hidden_layer(f"layer{i}")(x)
+            elif spiking and self.readout == "spikes":
                 x = Neurons(self.neuron, self.steps, name=f"layer{i}")(x)
         return x
+
+    def hidden_layer(self, name: str) -> nn.Module:
+        """The neurons after a hidden dense layer."""
+        return Neurons(self.neuron, self.steps, name=name)
+
+
+@component
+class RecurrentNet(Mlp):
+    """`mlp`, whose hidden layers also take their own last spikes, with a linear readout.
+
+    A hidden layer's current at step t is W x_t + b + V s_(t-1), as in the recurrent baseline of the
+    Heidelberg data sets (Cramer et al. 2020, arXiv:1910.07407).
+    """
+
+    hidden: Widths = field((128,), "Width of each recurrent layer", low=1, high=65536)
+    readout: str = field(
+        "linear",
+        "Whether the last layer fires. A centred one is linear, and blind to its inputs' mean",
+        options=("spikes", "linear", "centred"),
+    )
+
+    divisible: ClassVar[bool] = True
+
+    def hidden_layer(self, name: str) -> nn.Module:
+        return Recurrent(self.neuron, self.steps, name=name)
+
+
+def require_images(x: jax.Array, network: str, halvings: int) -> None:
+    """Refuses an input that is not images, or that can't be halved so often."""
+    if x.ndim != 5:
+        raise InputError(f"network {network} needs images. For other data, set network.name=mlp.")
+    if min(x.shape[1:3]) < 2**halvings:
+        raise InputError(
+            f"network.channels halves the images {halvings} times, which needs at least "
+            f"{2**halvings} pixels a side; the data's size is {x.shape[1:-2]}."
+        )
 
 
 def _check_depth(hidden: Widths) -> None:
@@ -158,14 +191,12 @@ def ann_twin(network: Network) -> Network | None:
     return replace(network, dict.fromkeys(neurons, Relu())) if neurons else None
 
 
-NETWORKS = {"conv": ConvNet, "mlp": Mlp}
-
-
 class Classifier(nn.Module):
     """A network as a Flax module, from a batch to outputs `[T, B, classes]`.
 
-    A batch holds images `[B, H, W, C]`, vectors `[B, F]` or time series `[B, T, F]`. A spiking
-    network's outputs are spikes, and an ANN twin's are the logits of one pass.
+    A batch holds images `[B, H, W, C]`, vectors `[B, F]`, time series `[B, T, F]` or frames
+    `[B, T, H, W, C]`. A spiking network's outputs are spikes, or a linear readout's currents. An
+    ANN twin's are the logits of one pass.
 
     >>> model = Classifier(Mlp(hidden=(8,), steps=4), classes=3)
     >>> batch = jnp.ones((2, 5))
@@ -180,7 +211,7 @@ class Classifier(nn.Module):
     def __call__(
         self, inputs: jax.Array, mask: jax.Array | None = None, train: bool = False
     ) -> jax.Array:
-        x = jnp.moveaxis(inputs if inputs.ndim == 3 else inputs[:, None], 0, -2)
+        x = jnp.moveaxis(inputs if inputs.ndim in (3, 5) else inputs[:, None], 0, -2)
         mask = jnp.ones(len(inputs), bool) if mask is None else mask
         return self.network.forward(x, self.classes, mask, train)
 

@@ -46,7 +46,21 @@ class FastSigmoid(Surrogate):
         return 1 / jnp.square(1 + self.slope * jnp.abs(x))
 
 
-SURROGATES = {"arctan": Arctan, "fast_sigmoid": FastSigmoid}
+@component
+class Triangle(Surrogate):
+    """height max(0, 1 - |x| / width), as Venkatesha et al. use.
+
+    It is the dampened pseudo-derivative of Bellec et al. (2018, arXiv:1803.09574).
+    """
+
+    height: float = field(0.3, "The slope at the threshold", above=0)
+    width: float = field(1.0, "How far from the threshold the slope ends", above=0)
+
+    def derivative(self, x: jax.Array) -> jax.Array:
+        return self.height * jnp.maximum(1 - jnp.abs(x) / self.width, 0)
+
+
+SURROGATES = {"arctan": Arctan, "fast_sigmoid": FastSigmoid, "triangle": Triangle}
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))

@@ -68,3 +68,8 @@ def check_portable(points: list[Point]) -> None:
                 f"Workers cannot import {cls.__qualname__}. Define it at the top of a module of "
                 "its own, and not in a config file, a script or a notebook."
             )
+    for key, foreign in (pair for part in parts for pair in schema.foreign_objects(part)):
+        if not foreign.is_portable:
+            raise InputError(
+                f"Workers cannot make {foreign}. Put it in a module, and set {key}=module:name."
+            )

@@ -121,14 +121,14 @@ class PointValidator:
         plan = plan.fitted_to(dataset)
         experiment = plan.with_horizon(plan.setup.rounds).experiment
         # One seed stands for all, since a seed changes no shape.
-        holders = experiment.uavs, experiment.ground.devices
+        holders = experiment.uavs, experiment.ground.devices, experiment.personalization.holdout
         dealing = fingerprint, _component_key(plan.setup.partition), holders
         if dealing not in self._dealt:
             self._dealt = {dealing: plan.deal(dataset)}
         partition, training = self._dealt[dealing], experiment.training
         length = training.batch_size, training.epochs, experiment.planned_rounds or 0
         experiment.privacy.check_length(np.asarray(partition.size), *length)
-        shape = signature((experiment, dataset))
+        shape = signature((experiment, dataset, partition.held_out))
         if shape not in self._programs:
             fitted = fit(experiment, Data(dataset, partition), self.device)
             self._programs[shape] = len(self._programs), fitted

@@ -25,7 +25,7 @@ from jswarm.runs.execution.run import Run
 from jswarm.runs.storage.folder import RunFolder
 from jswarm.runs.storage.locks import BusyError
 from jswarm.simulation.parallel import device_mesh
-from jswarm.simulation.sizing import Device
+from jswarm.simulation.sizing import Device, staged
 from jswarm.sweeps import manifest
 from jswarm.sweeps.options import Options
 from jswarm.sweeps.points import DatasetCache, Point, signature, source_key
@@ -75,6 +75,7 @@ class _Worker:
 
     def run(self, points: list[Point]) -> None:
         dataset, _ = self.datasets.load(points[0].plan)
+        dataset = staged(dataset, Device.default())
         self.place = functools.lru_cache(1)(functools.partial(hosts.place, dataset))
         batches = arrange(points, self.options)
         widths = [(batch[0], width) for batch, _, width in batches]

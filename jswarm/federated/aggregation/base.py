@@ -86,6 +86,9 @@ class Aggregation(Stateful, Protocol):
     reads_changes: ClassVar[bool] = True
     """If False, `changes` is not stored for late updates, which halves their memory."""
 
+    needs_updates: ClassVar[bool] = True
+    """If False, a star or its relays get a new model from it even in a round with no update."""
+
     @property
     def is_weighted_mean(self) -> bool:
         """Whether it is the mean by its method `weights`, which relays or the air can form."""

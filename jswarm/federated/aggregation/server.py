@@ -10,6 +10,7 @@ from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.trees import PyTree
+from jswarm.federated.client.optimizers import OwnOptax
 from jswarm.snn import Variables
 
 
@@ -121,4 +122,15 @@ class Optax(Server):
         return getattr(optax, self.function)(learning_rate=self.learning_rate)
 
 
-SERVERS = {"none": Adopt, "fedavgm": FedAvgM, "fedadam": FedAdam, "optax": Optax}
+@component
+class OwnServer(OwnOptax, Server):
+    """Any optimiser of optax, as it was built.
+
+    Pass it as `server`, and it is wrapped in this. Its state lasts for the whole run.
+    """
+
+    def build(self) -> optax.GradientTransformation:
+        return self.transformation.value  # type: ignore[union-attr]
+
+
+SERVERS = {"none": Adopt, "fedavgm": FedAvgM, "fedadam": FedAdam, "optax": Optax, "own": OwnServer}

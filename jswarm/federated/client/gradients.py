@@ -7,12 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from jswarm.core import trees
-from jswarm.core.compiler import tuning_for_cpu
 from jswarm.core.metrics import TrainMetrics
 from jswarm.core.streams import stream
 from jswarm.core.trees import PyTree
 from jswarm.data import Augmentation, Data
-from jswarm.data.dataset import AnyArray
 from jswarm.federated.client.shuffle import shuffled
 from jswarm.snn import Classifier, Loss, Variables
 
@@ -36,18 +34,12 @@ def count_batches(size: jax.Array | int, batch_size: int) -> jax.Array:
     return jnp.asarray((size + batch_size - 1) // batch_size)
 
 
-def _take(array: AnyArray, rows: jax.Array) -> jax.Array:
-    # On a CPU, XLA would copy an image of one channel a byte at a time, and a reshape is free.
-    source = array.reshape(len(array), -1) if tuning_for_cpu() else array
-    return jnp.asarray(source[rows]).reshape(len(rows), *array.shape[1:])
-
-
 def _fetch(
     key: jax.Array, data: Data, uav: jax.Array, positions: jax.Array, augment: Augmentation | None
 ) -> tuple[jax.Array, ...]:
     dataset, partition = data
     rows = partition.indices[partition.start[uav] + positions]
-    inputs, labels = (_take(array, rows) for array in dataset.train)
+    inputs, labels = dataset.train.take(rows)
     if augment is not None:
         inputs = jax.vmap(augment)(jax.random.split(stream(key, "examples"), len(rows)), inputs)
     return dataset.transform(inputs, key), labels

@@ -5,7 +5,9 @@ from typing import Protocol
 import optax
 
 from jswarm.core.component import component
+from jswarm.core.errors import InputError
 from jswarm.core.fields import field
+from jswarm.core.foreign import Foreign
 
 
 class Optimizer(Protocol):
@@ -46,4 +48,34 @@ class Sgd(Optimizer):
         return optax.sgd(learning_rate, self.momentum)
 
 
-OPTIMIZERS = {"adam": Adam, "sgd": Sgd}
+@component
+class OwnOptax:
+    """A base for components that hold an optimiser of optax, as it was given."""
+
+    transformation: Foreign | None = field(None, "As module:name, or optax:adamw(0.001)")
+
+    @classmethod
+    def adapt(cls, value: object) -> object:
+        """An optimiser of optax in this wrapper, and anything else as it is."""
+        return cls(Foreign(value)) if isinstance(value, optax.GradientTransformation) else value
+
+    def validate(self) -> None:
+        if not isinstance(
+            getattr(self.transformation, "value", None), optax.GradientTransformation
+        ):
+            raise InputError("transformation must be an optimiser, such as optax:adamw(0.001).")
+
+
+@component
+class OwnOptimizer(OwnOptax, Optimizer):
+    """Any optimiser of optax, with the learning rate that it was built with.
+
+    Pass it as `training.optimizer`, and it is wrapped in this. Its state starts afresh in every
+    round, and so does the count of any schedule inside it.
+    """
+
+    def build(self, learning_rate: float) -> optax.GradientTransformation:
+        return self.transformation.value  # type: ignore[union-attr]
+
+
+OPTIMIZERS = {"adam": Adam, "sgd": Sgd, "own": OwnOptimizer}

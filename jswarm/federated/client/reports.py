@@ -86,7 +86,7 @@ def measure(
     def totals(index: jax.Array) -> tuple[jax.Array, jax.Array, FiringRates]:
         positions = index * batch_size + jnp.arange(batch_size)
         mask = positions < count
-        inputs, labels = (jnp.asarray(x)[rows[jnp.where(mask, positions, 0)]] for x in split)
+        inputs, labels = split.take(rows[jnp.where(mask, positions, 0)])
         outputs, activity = classifier.observe(variables, transform(inputs))
         rate = activity.network_rate() if activity.firing else jnp.zeros(batch_size)
         member = jax.nn.one_hot(labels, classifier.classes)

@@ -12,6 +12,7 @@ from jax import lax
 from jswarm.core import trees
 from jswarm.core.compiler import tuning_for_cpu
 from jswarm.core.component import component
+from jswarm.core.errors import InputError
 from jswarm.core.fields import field
 from jswarm.core.metrics import TrainMetrics
 from jswarm.core.streams import stream
@@ -24,7 +25,7 @@ from jswarm.federated.client.gradients import (
     draw_batch,
     example_loss,
 )
-from jswarm.federated.client.optimizers import OPTIMIZERS, Adam, Optimizer
+from jswarm.federated.client.optimizers import OPTIMIZERS, Adam, Optimizer, OwnOptimizer
 from jswarm.federated.client.rules import RULES, Local, LocalRule, Plain
 from jswarm.federated.client.schedules import ANNEALINGS, Annealing, Constant
 from jswarm.privacy.base import NoPrivacy, Objective, Privacy, StepGradient
@@ -42,7 +43,9 @@ class Training:
     learning_rate: float = field(0.01, "Step size", low=0)
     batch_size: int = field(64, "Examples in a step", low=1, high=65536)
     epochs: int = field(1, "Passes over its own data in a round", low=1, high=1000)
-    optimizer: Optimizer = field(Adam(), "The local optimiser", choices=OPTIMIZERS)
+    optimizer: Optimizer = field(
+        Adam(), "The local optimiser", choices=OPTIMIZERS, adapt=OwnOptimizer.adapt
+    )
     rule: LocalRule = field(Plain(), "What it does with each gradient", choices=RULES)
     schedule: Annealing = field(Constant(), "How the step size changes", choices=ANNEALINGS)
     augmentation: Augmentation = field(Unchanged(), "Varies each example", choices=AUGMENTATIONS)
@@ -57,6 +60,14 @@ class Training:
         high=65536,
     )
     skip: bool = field(False, "Fly, and count time and energy as if training, but learn nothing")
+
+    def validate(self) -> None:
+        as_usual = self.learning_rate == Training.learning_rate and type(self.schedule) is Constant
+        if isinstance(self.optimizer, OwnOptimizer) and not as_usual:
+            raise InputError(
+                "optimizer has a learning rate of its own, and would ignore learning_rate and "
+                f"schedule. Set them to {Training.learning_rate} and constant."
+            )
 
 
 class Trained(NamedTuple):

@@ -23,6 +23,7 @@ class Traffic(NamedTuple):
         receiver: `[K]` the node that has those.
         in_sync: `[K]` holds the current model.
         summable: The aggregation is a weighted mean, so sums may be formed on the way.
+        always_new: There is a new model to send even if no update arrives.
     """
 
     senders: jax.Array
@@ -31,6 +32,7 @@ class Traffic(NamedTuple):
     receiver: jax.Array
     in_sync: jax.Array
     summable: bool
+    always_new: bool
 
 
 class Transfers(NamedTuple):
@@ -80,6 +82,7 @@ class Delivery(NamedTuple):
         topology_state: The topology's state, if the plan changes it. `mix` then gets this one.
         notes: Whatever else `mix` needs of the plan.
         snr: `[K]` of the sum in which its update arrived over the air.
+        new_model: `[]` whether the leader made one, if `aggregated` does not tell.
     """
 
     aggregated: jax.Array
@@ -99,6 +102,7 @@ class Delivery(NamedTuple):
     topology_state: PyTree = None
     notes: PyTree = None
     snr: jax.Array | None = None
+    new_model: jax.Array | None = None
 
 
 class Topology(Stateful, Protocol):
@@ -150,4 +154,4 @@ class Topology(Stateful, Protocol):
         self, state: PyTree, server: ServerState, updates: Updates, delivery: Delivery, merge: Merge
     ) -> tuple[PyTree, ServerState, dict[str, jax.Array]]:
         """Its next state, that of the global or mean model, which is scored, and any columns."""
-        return state, *merge(server, updates)
+        return state, *merge(server, updates, delivery.new_model)

@@ -45,12 +45,13 @@ class Merge(NamedTuple):
     radio: Radio
 
     def __call__(
-        self, server: ServerState, updates: Updates
+        self, server: ServerState, updates: Updates, counts: jax.Array | None = None
     ) -> tuple[ServerState, dict[str, jax.Array]]:
-        """The next state, and the aggregation's columns."""
+        """The next state, if that `counts` or there is an update; and the aggregation's columns."""
         merged = self.aggregate(server.aggregation, server.model, updates)
         after = self.step(server._replace(aggregation=merged.state), merged.model)
-        return trees.select(updates.mask.any(), after, server), merged.metrics or {}
+        counts = updates.mask.any() if counts is None else counts
+        return trees.select(counts, after, server), merged.metrics or {}
 
     def aggregate(self, state: PyTree, model: Variables, updates: Updates) -> Merged:
         """The updates as one model, with any error from the air and any noise for privacy."""

@@ -64,7 +64,8 @@ class Relay(Topology):
         own_bits = jnp.where(leads, traffic.bits, 0)
         timeline, aggregation = medium.aggregate(timeline, leader, last_hop_bits + own_bits)
 
-        has_model, listeners = audience(medium, traffic, timeline, leader, arrived.any())
+        news = arrived.any() | traffic.always_new
+        has_model, listeners = audience(medium, traffic, timeline, leader, news)
         timeline, broadcast, reached, delivered = _pass_down(
             medium, routes, leader, routes.with_relays(listeners), timeline
         )
@@ -75,7 +76,8 @@ class Relay(Topology):
         outages = uploads.outage | senders & ~leads & led & (routes.hops == 0)
         return timeline, Delivery(
             aggregated=arrived & delivered,
-            in_sync=received | traffic.in_sync & ~(delivered & arrived.any()),
+            in_sync=received | traffic.in_sync & ~(delivered & news),
+            new_model=delivered & news,
             receiver=routes.parent,
             uplink_bps=jnp.where(sent, uploads.rate_bps, jnp.nan),
             upload_s=uploads.seconds,

@@ -95,7 +95,7 @@ class Star(Topology):
         leads = (jnp.arange(len(traffic.senders)) == leader) & timeline.present
         timeline, gathered = gather(medium, traffic, timeline, leader)
 
-        news = gathered.arrived.any()
+        news = gathered.arrived.any() | traffic.always_new
         has_model, listeners = audience(medium, traffic, timeline, leader, news)
         timeline, broadcast, reached = medium.broadcast(timeline, leader, listeners)
 
@@ -106,6 +106,7 @@ class Star(Topology):
             aggregated=gathered.arrived & delivered,
             in_sync=received | traffic.in_sync & ~(delivered & news),
             leader=jnp.where(leads.any(), leader, -1),
+            new_model=delivered & news,
             broadcast=broadcast,
             election_state=election_state,
         )

@@ -18,6 +18,7 @@ from jswarm.data.sources import SOURCES
 from jswarm.runs.config import presets, schema
 from jswarm.runs.config.filled import FilledConfig
 from jswarm.simulation import Experiment, calibrate, disclosure, fit_to_device
+from jswarm.simulation.sizing import Device, staged
 from jswarm.snn.networks import for_input
 
 type Config = str | Path | ConfigDict | Mapping[str, Any]
@@ -126,7 +127,8 @@ class Plan(NamedTuple):
     def deal(self, dataset: Dataset) -> Partition:
         """Who holds which of the examples."""
         uavs, devices = self.experiment.uavs, self.experiment.ground.devices
-        return deal(dataset, self.setup.partition, uavs, self.setup.seed, devices)
+        holdout = self.experiment.personalization.holdout
+        return deal(dataset, self.setup.partition, uavs, self.setup.seed, devices, holdout)
 
     def _with_public_split(self) -> Plan:
         """Sets training examples aside as public, if some are needed and the data has none."""
@@ -180,5 +182,5 @@ def prepare(config: Config = presets.DEFAULT) -> tuple[Experiment, Data]:
     """
     plan = Plan.resolve(config)
     experiment, dataset = plan.with_horizon(plan.setup.rounds).experiment, plan.setup.data.load()
-    data = jax.device_put(Data(dataset, plan.deal(dataset)))
+    data = jax.device_put(Data(staged(dataset, Device.default()), plan.deal(dataset)))
     return calibrate(fit_to_device(experiment, data), data), data

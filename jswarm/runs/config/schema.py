@@ -12,6 +12,7 @@ import numpy as np
 
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.fields import Field, PerUav, Widths, fields_of, settings_of
+from jswarm.core.foreign import Foreign
 from jswarm.core.settings import Settings
 
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -67,12 +68,13 @@ def unknown_key(name: str, valid: list[str], prefix: str = "") -> UnknownKeyErro
 
 
 def _section(item: Field, current: Any, value: Any, chosen: Set[str], prefix: str) -> Any:
+    value = item.adapt(value)
     if not isinstance(value, dict) and not dataclasses.is_dataclass(value) and item.choices is None:
         raise InputError(f"{prefix[:-1]} takes keys, such as {prefix}{next(iter(vars(current)))}.")
     settings = dict(value) if isinstance(value, dict) else {"name": value}
     cls = type(current)
     if "name" in settings and (item.choices is not None or not isinstance(value, dict)):
-        name = settings.pop("name")
+        name = item.adapt(settings.pop("name"))
         if dataclasses.is_dataclass(name) and not isinstance(name, type):
             _check_class(type(name), item, prefix)
             return update(name, settings, chosen, prefix) if settings else name
@@ -135,7 +137,7 @@ def _parse(item: Field, text: str) -> Any:
     word = text.strip().lower()
     if item.optional and word in ("none", "null"):
         return None
-    if item.kind is str:
+    if item.kind in (str, Foreign):
         return text
     if item.kind is bool:
         return _WORDS.get(word, text)
@@ -163,7 +165,9 @@ def describe(instance: Any, defaults: bool = True) -> Settings:
             if section or defaults:
                 settings[name] = section
         elif defaults or not _is_default(item, value):
-            settings[name] = np.asarray(value).tolist()
+            settings[name] = (
+                value.text if isinstance(value, Foreign) else np.asarray(value).tolist()
+            )
     return settings
 
 
@@ -181,6 +185,15 @@ def outside_classes(instance: Any, prefix: str = "") -> Iterator[tuple[str, type
             if not type(value).__module__.startswith("jswarm."):
                 yield prefix + name, type(value)
             yield from outside_classes(value, f"{prefix}{name}.")
+
+
+def foreign_objects(instance: Any, prefix: str = "") -> Iterator[tuple[str, Foreign]]:
+    """The objects of other libraries within a component, by key."""
+    for name, item in settings_of(type(instance)).items():
+        if isinstance(value := getattr(instance, name), Foreign):
+            yield prefix + name, value
+        elif is_section(item):
+            yield from foreign_objects(value, f"{prefix}{name}.")
 
 
 def derived(instance: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -24,7 +24,7 @@ from jswarm.runs.storage.folder import RunFolder
 from jswarm.runs.storage.identity import identify, locate
 from jswarm.simulation import Record, disclosure
 from jswarm.simulation.parallel import device_mesh
-from jswarm.simulation.sizing import Device, fit
+from jswarm.simulation.sizing import Device, fit, staged
 
 _log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def _train(
     hosts.require_same((identity.facts, plan.setup.rounds, plan.setup.paired), "settings or data")
     fitted = fit(plan.experiment, Data(dataset, partition), Device.default())
     mesh = device_mesh(1, for_run(devices, fitted, plan.experiment, Data(dataset, partition)))
-    dataset = hosts.place(dataset, mesh)
+    dataset = hosts.place(staged(dataset, Device.default()), mesh)
     usual = functools.partial(locate, plan, identity, lambda x: Path("runs") / f"{label}-{x[:10]}")
     path = Path(workdir or hosts.from_writer(usual)).expanduser()
     with RunFolder.open(path, plan.settings(), identity) as folder:

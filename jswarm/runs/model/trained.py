@@ -21,8 +21,7 @@ from jswarm.data.encoder import BANDS, STEPS
 from jswarm.data.image_files import read_images
 from jswarm.data.npz import shaped
 from jswarm.runs.config import schema
-from jswarm.snn import Classifier, ConvNet, Network, Variables, predict
-from jswarm.snn.networks import NETWORKS
+from jswarm.snn import NETWORKS, Classifier, ConvNet, Network, Variables, predict
 
 _BATCH_SIZE = 64
 
@@ -75,7 +74,8 @@ class Model:
             )
         if given == shape:
             return inputs
-        return shaped(inputs, ["vectors", "series", "images"][len(shape) - 1], "the batch")
+        kind = ["vectors", "series", "images", "frames"][len(shape) - 1]
+        return shaped(inputs, kind, "the batch")
 
     def predict(self, inputs: ArrayLike) -> np.ndarray:
         """Each example's class, as an index into `class_names`."""

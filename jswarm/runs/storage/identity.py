@@ -12,7 +12,7 @@ from jswarm.core import trees
 from jswarm.core.errors import InputError
 from jswarm.core.run_format import CODE, CONTENTS, CORRECTION, DATA, FREE_KEYS, SOURCE, read_json
 from jswarm.core.settings import flatten
-from jswarm.data import Dataset
+from jswarm.data import Dataset, Partitioner
 from jswarm.runs.config import schema
 from jswarm.runs.config.plan import Plan
 from jswarm.runs.storage import own_code
@@ -46,9 +46,13 @@ def identify(plan: Plan, dataset: Dataset, fingerprint: str) -> Identity:
     if "mobility.path" in settings and not isinstance(plan.experiment.mobility, FlightLog):
         facts["the mobility's path"] = settings["mobility.path"]  # Its contents are unknown.
     facts[DATA], sources = fingerprint, {}
+    if type(plan.setup.partition).owners is not Partitioner.owners:
+        facts[CONTENTS + "the data's groups"] = trees.digest(dataset.groups)
     for part in plan.parts:
         for key, value in schema.derived(part):
             facts[CONTENTS + key] = trees.digest(value)
+        for key, foreign in schema.foreign_objects(part):
+            facts[CODE + key] = own_code.digest(foreign.code)
         for key, cls in schema.outside_classes(part):
             facts[CODE + key] = own_code.digest(cls)
             with contextlib.suppress(OSError, TypeError):  # A notebook has no file.

@@ -35,9 +35,10 @@ _GENERATED |= {"__replace__", "__subclasshook__", "__annotate_func__", "_abc_imp
 _INSTALLED = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
-def digest(cls: type) -> str:
-    """Equal for classes whose code is the same, in any process."""
-    description = _Describer(cls.__module__.partition(".")[0]).describe(cls)
+def digest(code: Any) -> str:
+    """Equal for classes, or other objects, whose code is the same, in any process."""
+    package = code.__module__.partition(".")[0] if isinstance(code, type) else ""
+    description = _Describer(package).describe(code)
     return hashlib.sha256(ascii(description).encode()).hexdigest()
 
 

@@ -25,6 +25,8 @@ class Totals(NamedTuple):
 def partition_csv(partition: Partition, extra: Columns) -> str:
     """How many examples of each class each UAV holds, and any `extra` columns."""
     columns = {"uav": np.arange(len(partition.size)), "examples": partition.size}
+    if partition.held_out is not None:
+        columns["held_out"] = partition.held_out
     columns |= {f"class_{i}": counts for i, counts in enumerate(partition.class_counts.T)}
     return _frame(columns | extra).to_csv(index=False, lineterminator="\n")
 
