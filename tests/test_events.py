@@ -1,5 +1,6 @@
 """CIFAR's files, event data, groups, and data that stays on the host."""
 
+import struct
 import tarfile
 
 import chex
@@ -146,7 +147,7 @@ def test_frames_go_through_convolutions_with_a_speaker_on_each_uav(recordings, t
         "network": snn.Vgg((4,), (1,), hidden=()),
         "training.augmentation": "flip_and_crop",
     }
-    experiment, data = jswarm.prepare(jswarm.configure("quickstart", settings))
+    _, data = jswarm.prepare(jswarm.configure("quickstart", settings))
     first = data.partition.indices[data.partition.start]
     assert_array_equal(data.dataset.train.inputs[first], np.moveaxis(x[[0, 20, 30, 50]], 2, -1))
     model = jswarm.load_model(jswarm.train("quickstart", settings, tmp_path / "run").folder)
@@ -184,3 +185,23 @@ def test_a_set_too_large_for_the_device_stays_on_the_host_and_gives_the_same_mod
         helpers.simulate(experiment, x, 1) for x in (data, data._replace(dataset=dataset.on_host()))
     ]
     chex.assert_trees_all_equal(*((state.model, record.test) for state, record in ends))
+
+
+def test_the_original_recordings_of_dvs_gesture_give_the_frames_of_tonics_copies(tmp_path):
+    events = gesture_events()
+    write_gestures(tmp_path / "cut", events)
+    (tmp_path / "raw").mkdir()
+    for user in (1, 24):
+        x, y, on, time = np.concatenate([events, events + np.array([0, 0, 0, 10**6])]).T
+        body = np.column_stack([x << 17 | y << 2 | on << 1 | 1, time]).astype("<u4").tobytes()
+        packet = struct.pack("<HHIIIIII", 1, 1, 8, 4, 0, len(x), len(x), len(x))
+        path = tmp_path / "raw" / f"user{user:02}_led.aedat"
+        path.write_bytes(b"#!AER-DAT3.1\r\n#!END-HEADER\r\n" + packet + body)
+        table = "class,startTime_usec,endTime_usec\n1,0,1000000\n2,1000000,2000000\n"
+        path.with_name(f"{path.stem}_labels.csv").write_text(table)
+    cut, raw = (sets.DvsGesture(path=str(tmp_path / name)).load() for name in ("cut", "raw"))
+    assert cut.fingerprint() == raw.fingerprint()
+
+    path.write_bytes(path.read_bytes()[: -len(body) // 3])
+    with pytest.raises(jswarm.InputError, match=r"user24_led\.aedat"):
+        sets.DvsGesture(path=str(tmp_path / "raw")).load()

@@ -1,7 +1,5 @@
 """Agreement with the libraries that the neurons and the network say they follow."""
 
-import struct
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,10 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jswarm import federated, privacy, snn
-from jswarm.core.errors import InputError
 from jswarm.core.settings import flatten
-from jswarm.data import DvsGesture, FashionMnistSample
-from tests import helpers, test_events
+from jswarm.data import FashionMnistSample
+from tests import helpers
 
 pytestmark = pytest.mark.peer
 
@@ -223,7 +220,7 @@ def test_the_leader_agrees_with_flower_on_the_same_updates(
 def test_spikes_and_gradients_of_a_deep_network(torch, name, kind):
     from benchmarks.peers import deep, fedavg, work
 
-    sizes = {"channels": (6, 10), "depths": (2, 1), "steps": 4}
+    sizes = {"channels": (8, 16), "depths": (2, 1), "steps": 4}
     network = kind(**sizes, **{"hidden": ()} if name == "vgg" else {})
     images, labels = jax.random.normal(helpers.key(), (5, 12, 12, 3)), jnp.arange(5)
     classifier = snn.Classifier(network, 10)
@@ -240,7 +237,7 @@ def test_spikes_and_gradients_of_a_deep_network(torch, name, kind):
     for path, module in net.named_modules():
         if path.endswith("neurons"):
             module.register_forward_hook(lambda *call, p=path: spikes.update({p: call[2]}))
-    outputs = net(torch.tensor(np.array(images)).permute(0, 3, 1, 2))
+    outputs = net(torch.tensor(np.array(images)).permute(0, 3, 1, 2).contiguous())
     deep.loss(outputs, torch.arange(5)).backward()
 
     _, captured = classifier.apply(
@@ -261,23 +258,3 @@ def test_spikes_and_gradients_of_a_deep_network(torch, name, kind):
         in_torch({"params": gradient}).parameters(), net.parameters(), strict=True
     ):
         assert (ours - theirs.grad).norm() < 1e-3 * ours.norm()
-
-
-def test_the_original_recordings_of_dvs_gesture_give_the_frames_of_tonics_copies(tmp_path):
-    events = test_events.gesture_events()
-    test_events.write_gestures(tmp_path / "cut", events)
-    (tmp_path / "raw").mkdir()
-    for user in (1, 24):
-        x, y, on, time = np.concatenate([events, events + np.array([0, 0, 0, 10**6])]).T
-        body = np.column_stack([x << 17 | y << 2 | on << 1 | 1, time]).astype("<u4").tobytes()
-        packet = struct.pack("<HHIIIIII", 1, 1, 8, 4, 0, len(x), len(x), len(x))
-        path = tmp_path / "raw" / f"user{user:02}_led.aedat"
-        path.write_bytes(b"#!AER-DAT3.1\r\n#!END-HEADER\r\n" + packet + body)
-        table = "class,startTime_usec,endTime_usec\n1,0,1000000\n2,1000000,2000000\n"
-        path.with_name(f"{path.stem}_labels.csv").write_text(table)
-    cut, raw = (DvsGesture(path=str(tmp_path / name)).load() for name in ("cut", "raw"))
-    assert cut.fingerprint() == raw.fingerprint()
-
-    path.write_bytes(path.read_bytes()[: -len(body) // 3])
-    with pytest.raises(InputError, match=r"user24_led\.aedat"):
-        DvsGesture(path=str(tmp_path / "raw")).load()

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import field
+from jswarm.core.streams import stream
 
 
 class Augmentation(Protocol):
@@ -41,6 +42,9 @@ class Crop(Augmentation):
     """
 
     padding: int = field(2, "The farthest shift, in pixels or frames", low=0, high=10**6)
+    channel_padding: int = field(
+        0, "The same across the channels, as for bands of frequency", low=0, high=10**6
+    )
 
     def __call__(self, key: jax.Array, example: jax.Array) -> jax.Array:
         if example.ndim == 4:
@@ -50,9 +54,10 @@ class Crop(Augmentation):
             raise InputError("training.augmentation needs images or time series, not vectors.")
         if self.padding >= (side := min(example.shape[:axes])):
             raise InputError(f"training.augmentation.padding must be below the data's {side}.")
-        padded = jnp.pad(example, [(self.padding, self.padding)] * axes + [(0, 0)])
+        padded = jnp.pad(example, [(self.padding,) * 2] * axes + [(self.channel_padding,) * 2])
         corner = jax.random.randint(key, (axes,), 0, 2 * self.padding + 1)
-        return jax.lax.dynamic_slice(padded, jnp.append(corner, 0), example.shape)
+        channel = jax.random.randint(stream(key, "channel"), (), 0, 2 * self.channel_padding + 1)
+        return jax.lax.dynamic_slice(padded, jnp.append(corner, channel), example.shape)
 
 
 @component

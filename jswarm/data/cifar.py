@@ -154,7 +154,7 @@ def _in_archive(path: Path, wanted: re.Pattern[str]) -> dict[str, bytes]:
             name, fits = Path(member.name).name, member.isfile() and member.size <= _MAX_BYTES
             if wanted.fullmatch(name) and fits and (file := archive.extractfile(member)):
                 found[name] = file.read()
-        archive.fileobj.read()  # The checksum comes last.
+        archive.fileobj.read(_MAX_BYTES)  # The checksum comes last.
     return found
 
 

@@ -1,8 +1,8 @@
 """The published event data sets: N-MNIST, the Spiking Heidelberg Digits, and DVS Gesture."""
 
 import functools
-import importlib
 import re
+import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from jswarm.data.folders import Folder
 from jswarm.data.splitting import SPLITS, OwnData
 
 _STEPS = "Frames into which each recording is binned"
+_PACKET = struct.Struct("<HHIIIIII")
 
 
 @component
@@ -64,7 +65,11 @@ class Shd(OwnData):
     channels: int = field(140, "Into which the 700 are summed", low=1, high=700)
 
     def load(self) -> Dataset:
-        h5py, files = _from_extra("h5py"), self._files()
+        try:
+            import h5py
+        except ImportError:
+            raise InputError('SHD needs h5py: install jswarm with ".[events]".') from None
+        files = self._files()
         rows: list[tuple[str, int, int, int]] = []
         for split, path in files.items():
             with naming(path), h5py.File(path) as file:
@@ -113,8 +118,8 @@ class DvsGesture(OwnData):
     """IBM's DVS128 Gesture, as frames `[T, size, size, 2]` of event counts, with users as groups.
 
     Amir et al. (2017, doi:10.1109/CVPR.2017.781). Users 1 to 23 train, and the rest test. Each
-    gesture is cut into steps of equal time. It reads the .npy files that Tonic downloads; or, with
-    the extra `events`, the original .aedat files.
+    gesture is cut into steps of equal time. It reads the original .aedat files, or the .npy files
+    that Tonic downloads.
     """
 
     path: str = field("", "The folder that holds the recordings")
@@ -162,14 +167,13 @@ def _cut_gestures(root: Path) -> Iterator[_Gesture]:
 
 def _recorded_gestures(root: Path) -> Iterator[_Gesture]:
     """The original layout, in which a table gives each gesture's class, from 1, and its span."""
-    read = functools.lru_cache(1)(lambda path: _from_extra("tonic.io").read_dvs_ibm(str(path))[1])
+    read = functools.lru_cache(1)(_read_aedat)
 
     def events(path: Path, start_us: int, end_us: int) -> np.ndarray:
         recording = read(path)
-        if recording["t"].max() < end_us - 1e5:
+        if (time_us := recording[:, 3]).max() < end_us - 1e5:
             raise ValueError("it ends before its last gesture does")
-        own = recording[(start_us <= recording["t"]) & (recording["t"] < end_us)]
-        return np.column_stack([own[name] for name in "xypt"])
+        return recording[(start_us <= time_us) & (time_us < end_us)]
 
     for path in sorted(root.glob("**/user[0-9]*.aedat", case_sensitive=False)):
         name, user = f"{path.stem}_labels.csv", int(re.findall(r"\d+", path.stem)[0])
@@ -177,6 +181,21 @@ def _recorded_gestures(root: Path) -> Iterator[_Gesture]:
         for row, (label, *span_us) in enumerate(_spans(table)):
             key, read_own = f"{path.stem.lower()}/{row}", functools.partial(events, path, *span_us)
             yield _Gesture(user, label - 1, key, (path, table), read_own)
+
+
+def _read_aedat(path: Path) -> np.ndarray:
+    """AEDAT 3.1: lines of text, and then packets, of which type 1 holds addresses and times."""
+    text, found, packets = path.read_bytes().partition(b"#!END-HEADER\r\n")
+    if not found or not text.startswith(b"#!AER-DAT3"):
+        raise ValueError("it does not begin as AEDAT 3 does")
+    parts, offset = [], 0
+    while offset < len(packets):
+        kind, _, size, _, _, capacity, count, _ = _PACKET.unpack_from(packets, offset)
+        if kind == 1:
+            parts.append(np.frombuffer(packets, "<u4", 2 * count, offset + _PACKET.size))
+        offset += _PACKET.size + size * capacity
+    address, time_us = np.concatenate(parts).reshape(-1, 2).T
+    return np.column_stack([address >> 17, address >> 2 & 0x7FFF, address >> 1 & 1, time_us])
 
 
 def _spans(table: Path) -> list[list[int]]:
@@ -187,10 +206,3 @@ def _spans(table: Path) -> list[list[int]]:
         if not spans or any(len(x) != 3 or not 1 <= x[0] <= 11 or x[1] >= x[2] for x in spans):
             raise ValueError("each row needs a class from 1 to 11, a start, and a later end")
     return spans
-
-
-def _from_extra(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise InputError(f'This data needs {module}: install jswarm with ".[events]".') from None

@@ -155,8 +155,9 @@ class ByGroup(Partitioner):
         (groups,) = np.nonzero(sizes)
         owner, loads = np.zeros(classes, int), [(0, uav) for uav in range(uavs)]
         for group in groups if len(groups) == uavs else rng.permutation(groups):
-            load, owner[group] = loads[0]
-            heapq.heapreplace(loads, (load + sizes[group], loads[0][1]))
+            load, uav = loads[0]
+            owner[group] = uav
+            heapq.heapreplace(loads, (load + int(sizes[group]), uav))
         return owner[labels]
 
     def owners(self, rng: np.random.Generator, dataset: Dataset, uavs: int) -> np.ndarray:

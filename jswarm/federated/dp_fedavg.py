@@ -70,7 +70,7 @@ class DpFedAvg(Privacy):
     ) -> DpFedAvg:
         target, delta, rate = self._as_typed()
         noise = accounting.calibrate_noise(target, rate, rounds, delta)
-        count = rate * max(np.count_nonzero(sizes), 1)
+        count = rate * max(int(np.count_nonzero(sizes)), 1)
         return self.restored(Calibration(noise, count, rounds, self._settings())._asdict())  # type: ignore[arg-type]
 
     def spent(self, rounds_trained: np.ndarray | jax.Array) -> np.ndarray:

@@ -7,8 +7,8 @@ import pandas as pd
 from jswarm.core.settings import Settings
 from jswarm.papers.study import Claim, Method, Plot, Runs, Study, by_time, spread
 
-_SEEDS, _UAVS, _ROUNDS, _BUFFER = 5, 20, 60, 5
-_TASK = {
+SEEDS, _UAVS, _ROUNDS, _BUFFER = 5, 20, 60, 5
+TASK = {
     "uavs": _UAVS,
     "rounds": _ROUNDS,
     "data.name": "fashion_mnist",
@@ -22,16 +22,16 @@ _TASK = {
     "training.learning_rate": 0.3,
     "election.name": "minimax",
 }
-_QUICK = {"rounds": 4, "evaluation.every": 1, "partition.examples_per_uav": 64}
+QUICK = {"rounds": 4, "evaluation.every": 1, "partition.examples_per_uav": 64}
 
-_UNEVEN = _TASK | {"partition.name": "dirichlet", "partition.alpha": 0.1, "evaluation.every": 5}
+_UNEVEN = TASK | {"partition.name": "dirichlet", "partition.alpha": 0.1, "evaluation.every": 5}
 _UNEVEN |= {"mobility.name": "hover"}
 # Found by flying without training: in this disc, the best leader reaches two thirds of the swarm.
 _WIDE = _UNEVEN | {"mobility.radius_m": 6700.0}
 _LOSES_NONE = "Star, all in reach"
 
 # Microcontrollers at 20 to 380 MHz, on clear links, so that a round mostly waits for training.
-_UNEQUAL = _TASK | {
+_UNEQUAL = TASK | {
     "channel.name": "free_space",
     "processor.name": "per_operation",
     "processor.frequency_hz": 2e8,
@@ -97,7 +97,7 @@ def _shares(shares: pd.Series) -> str:
 
 
 def _methods(settings: dict[str, Settings]) -> dict[str, Method]:
-    return {name: Method("shang", changes, _SEEDS) for name, changes in settings.items()}
+    return {name: Method("shang", changes, SEEDS) for name, changes in settings.items()}
 
 
 STUDIES = {
@@ -113,12 +113,12 @@ STUDIES = {
             }
         ),
         _reach,
-        _QUICK,
+        QUICK,
     ),
     "asynchrony": Study(
         "Buffered timing beside synchronous rounds, with unequal processors",
         _methods({"Synchronous": _UNEQUAL, "FedBuff": _ASYNCHRONOUS}),
         _asynchrony,
-        _QUICK,
+        QUICK,
     ),
 }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from jswarm.core.errors import InputError, suggest
 from jswarm.core.files import make_folder
 from jswarm.core.settings import flatten
-from jswarm.papers import beyond, mrad, pereira, protocols, shang
+from jswarm.papers import beyond, mrad, pereira, personal, protocols, shang
 from jswarm.papers.page import write_page
 from jswarm.papers.runs import StudyRuns
 from jswarm.papers.study import Claim, Method
@@ -22,7 +22,7 @@ PAPERS = {
     "mrad": mrad.STUDIES,
     "pereira": pereira.STUDIES,
     "beyond": beyond.STUDIES,
-    "protocols": protocols.STUDIES,
+    "protocols": protocols.STUDIES | personal.STUDIES,
 }
 DATA_SETS = "fashion_mnist", "mnist", "speech_commands"
 _QUICK_SEEDS = 2
@@ -49,7 +49,7 @@ def reproduce(
 
     Args:
         paper: `shang`, `mrad` or `pereira`; `beyond`, for the presets that set out to beat them; or
-            `protocols`, for relays, gossip and asynchrony.
+            `protocols`, for relays, gossip, asynchrony and personalisation.
         overrides: Settings for every run.
         workdir: Where the runs are kept. Studies share those that they have in common.
         output: Where the pages go; a folder inside `workdir` unless set.

@@ -21,6 +21,7 @@ _UNDATED: Any = {"pdf": {"CreationDate": None}, "png": {"Software": None}}
 _LABELS = {
     "round": "Round",
     "test_accuracy": "Test accuracy",
+    "personal_accuracy": "Accuracy on clients' own data",
     "time_s": "Simulated time (s)",
     "energy_j": "Energy drawn by the swarm (J)",
 }
@@ -53,7 +54,7 @@ def label_axes(axes: Axes, x: str, y: str) -> None:
             axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         elif name == "energy_j":
             axis.set_major_formatter(EngFormatter(sep=""))
-    if y == "test_accuracy":
+    if y.endswith("accuracy"):
         low, high = axes.get_ylim()
         axes.set_ylim(max(low, 0), min(high, 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -38,7 +38,7 @@ def score_round(
         return None, None, {}
     if_due = functools.partial(_if_due, state.round, experiment.evaluation.every)
     test, validation = if_due(functools.partial(score, experiment, data, state.model))
-    columns = {}
+    columns: dict[str, jax.Array] = {}
     if data.partition.held_out is not None:
         columns |= if_due(functools.partial(_personal_accuracy, experiment, data, state))
     if (local := experiment.topology.local_models(state.topology)) is None:

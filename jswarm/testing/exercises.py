@@ -249,7 +249,8 @@ def battery(model: swarm.Battery, mask: jax.Array, seed: int) -> jax.Array:
 
 
 def neuron(model: snn.Neuron, mask: jax.Array, seed: int) -> Any:
-    current, model = 3 * rows(mask, seed, 2), model.in_layer(lambda name, value: value)
+    current = 3 * rows(mask, seed, 2)
+    model = model.in_layer(lambda name, first, last=None: jnp.asarray(first))
     step = model.step(model.init(jnp.zeros_like(current)), current)
     expect(
         type(step) is tuple and len(step) == 2, "`step` must return the state, and then the spikes"

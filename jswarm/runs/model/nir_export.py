@@ -76,7 +76,8 @@ class _Graph:
         return [*itertools.pairwise(self.chain), *self.loops]
 
     def add_neurons(self, name: str, shape: tuple[int, ...]) -> None:
-        neuron: Any = self.neuron.in_layer(lambda key, _: self.params[name][key])
+        learnt = self.params.get(name, {})
+        neuron: Any = self.neuron.in_layer(lambda name, first, last=None: learnt[name])
         ones, decay, threshold = np.ones(shape), neuron.decay, neuron.threshold
         if isinstance(neuron, Lif):
             self.add(name, nir.LIF(ones * STEP_S / (1 - decay), ones, 0 * ones, threshold * ones))
