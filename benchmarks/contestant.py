@@ -80,7 +80,8 @@ class Ours:
 
     def save(self, path: str, **arrays: np.ndarray) -> None:
         dataset, partition = jax.device_get(self.data)
-        arrays |= partition._asdict() | {"classes": dataset.classes, "floor_s": self.floor_s()}
+        arrays |= {name: getattr(partition, name) for name in ("indices", "start", "size")}
+        arrays |= {"classes": dataset.classes, "floor_s": self.floor_s()}
         for name in ("train", "test"):
             inputs, labels = getattr(dataset, name)
             arrays |= {f"{name}_inputs": dataset.transform(inputs), f"{name}_labels": labels}

@@ -43,7 +43,9 @@ def jaxpike_layer(kernel: jax.Array, currents: jax.Array) -> jax.Array:
             return jaxpike.LIFState(voltage), self.surrogate(voltage - 1)
 
     dense = jaxpike.Dense(*kernel.shape, key=jax.random.key(0), use_bias=False)
-    nodes = {"neurons": Leaky(), "loop": equinox.tree_at(lambda x: x.weight, dense, kernel.T)}
+    with jax.ensure_compile_time_eval():
+        neurons = Leaky()
+    nodes = {"neurons": neurons, "loop": equinox.tree_at(lambda x: x.weight, dense, kernel.T)}
     edges = [("input", "neurons"), ("neurons", "loop"), ("loop", "neurons")]
     return jaxpike.unroll(jaxpike.Graph(nodes, edges, "neurons"), currents)[0]
 

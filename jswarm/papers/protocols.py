@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from jswarm.core.settings import Settings
-from jswarm.papers.study import Claim, Method, Plot, Runs, Study, by_time, spread
+from jswarm.papers.study import Claim, Method, MethodTables, Plot, Runs, Study, by_time, spread
 
 SEEDS, _UAVS, _ROUNDS, _BUFFER = 5, 20, 60, 5
 TASK = {
@@ -82,10 +82,18 @@ def _asynchrony(runs: Runs) -> Iterator[Claim | Plot]:
         yield Claim(what, "Target: 50%", _shares(reached_s / whole_s))
         what = "The same, against when the synchronous run first reaches it"
         yield Claim(what, "", _shares(reached_s / first_s))
+        what = "The share of the whole time, by the mean of its last ten scores, which are noisy"
+        yield Claim(what, "", _shares(_smoothed(tables).on_reaching(target, "time_s") / whole_s))
         yield Claim("Its mean staleness", "", spread(tables.mean("staleness"), "{:.1f}"))
     lines = {name: by_time(tables.curve("test_accuracy"), tables) for name, tables in runs.items()}
     caption = "Accuracy, at the mean time of each round over the seeds"
     yield Plot("asynchrony", caption, "time_s", "test_accuracy", lines)
+
+
+def _smoothed(tables: MethodTables) -> MethodTables:
+    scored = tables.rounds.dropna(subset="test_accuracy")
+    means = scored.groupby("seed")["test_accuracy"].transform(lambda x: x.rolling(10).mean())
+    return tables._replace(rounds=scored.assign(test_accuracy=means))
 
 
 def _shares(shares: pd.Series) -> str:
