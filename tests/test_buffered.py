@@ -100,6 +100,7 @@ def test_the_model_follows_fedbuff_and_fedasync(data, size, form, rate):
     assert len(seen) > 2
 
 
+@pytest.mark.heavy
 def test_it_goes_on_with_fewer_than_the_buffer_holds_until_the_last_battery_is_spent(data):
     capacity_j = np.array([3.0, 2.0, 1.0, 9.0, 6.0])
     battery = swarm.Finite(capacity_j / 3600, 1.0, 1.0, reserve=0.0, dock=False)
@@ -113,6 +114,7 @@ def test_it_goes_on_with_fewer_than_the_buffer_holds_until_the_last_battery_is_s
     assert_allclose(records.ledger.total_j.sum(0), capacity_j, 1e-3)
 
 
+@pytest.mark.heavy
 def test_no_more_work_at_once_than_the_selection_invites_and_none_starves():
     data, selection = helpers.dealt([9] * 8), federated.RoundRobin(4)
     experiment = helpers.flight_only(uavs=8, timing=swarm.Buffered(1), selection=selection)

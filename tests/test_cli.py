@@ -121,7 +121,10 @@ def test_flags_are_read_as_typed(arguments, overrides):
         (["train", "--config.election=fixed", "--config.election.uav=8"], "election.uav must be"),
         (["train", "--config.data.name=mnist", "--config.data.path=absent"], "folder absent"),
         (["train", "--config.data.validation=4000"], "data.validation must be"),
-        (["train", "--config.network.channels=2,2,2,2,2"], "network.channels has 5 layers"),
+        (
+            ["train", "--config.network.channels=2,2,2,2,2"],
+            "network.channels halves the images 5 times",
+        ),
         (["train", "--config.network.steps=10000", "--config.training.batch_size=65536"], "GB"),
         (["train", "--workdir=file/run"], "Cannot write to the folder file/run"),
         (["report"], "jswarm report DIR"),

@@ -174,6 +174,7 @@ def test_groups_stay_whole_and_a_holdout_is_apart_from_what_trains(seed, uavs, s
         assert_array_equal(np.bincount(dataset.train.labels[indices[a : a + n]], minlength=10), own)
 
 
+@pytest.mark.heavy
 def test_a_set_too_large_for_the_device_stays_on_the_host_and_gives_the_same_model(data):
     dataset = staged(helpers.small_dataset(), Device(False, 600 * 70))
     assert (

@@ -54,6 +54,7 @@ def test_the_ledger_of_a_uav_that_serves_devices_and_keeps_another_in_step(serve
 
 
 @pytest.mark.parametrize("timing", [swarm.Synchronous(), swarm.Buffered(2)])
+@pytest.mark.heavy
 def test_devices_wait_while_their_only_uav_recharges_and_never_lead(timing):
     data, battery = helpers.dealt([0, 10, 20, 30]), swarm.Finite(10.0, 0.6, 0.6)
     processor = swarm.Processor(cycles_per_bit=5e5)

@@ -88,6 +88,7 @@ def test_whatever_the_class_reaches_counts(digest_of, old, new):
     assert digest_of() != digest_of(old, new)
 
 
+@pytest.mark.heavy
 def test_a_constant_edited_in_a_notebook_makes_another_run(tmp_path, monkeypatch):
     cell = """
 @jswarm.component

@@ -101,6 +101,7 @@ def test_a_sweep_that_grows_or_gets_a_config_back_stays_one_method(tmp_path):
     assert list(methods(tmp_path).seeds) == [5]
 
 
+@pytest.mark.heavy
 def test_the_final_score_counts_even_if_no_score_was_due(tmp_path):
     settings = {"rounds": 7, "evaluation.every": 4, "data.validation": 200}
     swept = sweep("quickstart", {"seed": [0]}, helpers.QUICK | settings, tmp_path)
@@ -115,6 +116,7 @@ def test_the_final_score_counts_even_if_no_score_was_due(tmp_path):
     assert table.validation_accuracy[0] == pytest.approx(right.mean())
 
 
+@pytest.mark.heavy
 def test_a_reference_must_be_the_twin_in_all_that_has_an_effect(tmp_path, capsys):
     def train(name, far_m, **settings):
         settings |= write_log(tmp_path / "log.csv", far_m)

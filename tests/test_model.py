@@ -43,6 +43,7 @@ def test_a_loaded_model_scores_what_its_run_did(run):
         model.predict(inputs[0])
 
 
+@pytest.mark.heavy
 def test_files_are_named_by_their_folders_classes_without_the_data(tmp_path, capsys):
     for name, shade in (("night", 10), ("day", 240)):
         (tmp_path / "photos" / name).mkdir(parents=True)

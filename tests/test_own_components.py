@@ -90,6 +90,7 @@ def test_a_rule_steers_each_step_and_the_leader_gets_what_was_sent():
     chex.assert_trees_all_close(change(plain, compression=components.Signs()), signs, atol=1e-6)
 
 
+@pytest.mark.heavy
 def test_uncounted_weights_leave_no_count_and_a_metric_hides_no_column(tmp_path):
     @jswarm.component
     class Hidden(snn.Network):

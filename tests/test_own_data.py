@@ -196,7 +196,8 @@ def test_arrays_saved_another_way_give_the_same_data(tmp_path, arrays, names):
         (X[:, :4] > 200, "auto", (4, 6), np.uint8),
         (X[:, :4] / 255, "auto", (4, 6), np.float32),
         (np.sign(X - 100.0), "series", (6, 6), np.int8),
-        (X.reshape(30, 3, 2, 3, 2) > 9, "auto", (3, 12), np.uint8),
+        (X.reshape(30, 3, 2, 3, 2) > 9, "series", (3, 12), np.uint8),
+        (X.reshape(30, 3, 2, 3, 2) > 9, "auto", (3, 2, 3, 2), np.uint8),
         (X[:, 0] * 1e-3, "auto", (6,), np.float32),
     ],
 )

@@ -87,7 +87,8 @@ def test_a_page_holds_what_a_plain_run_gives_and_is_written_again_without_runnin
     assert written == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("checkpoint.npz")}
 
 
-@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.renders
 @pytest.mark.parametrize(
     ("paper", "study"),
     [
@@ -99,6 +100,9 @@ def test_a_page_holds_what_a_plain_run_gives_and_is_written_again_without_runnin
         ("pereira", "fashion_mnist"),
         ("pereira", "selection"),
         ("beyond", "fast_swarm"),
+        ("protocols", "reach"),
+        ("protocols", "asynchrony"),
+        ("protocols", "personalization"),
     ],
 )
 def test_a_study_writes_a_number_for_each_claim_and_each_picture_that_it_shows(

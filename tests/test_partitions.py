@@ -26,7 +26,7 @@ def class_counts(partitioner, uavs, seed=0, labels=LABELS):
 )
 def test_shards_are_disjoint_and_complete(partitioner, uavs, seed):
     dataset, partition = distribute(helpers.small_dataset(), partitioner, uavs, seed)
-    indices, start, size, counts = map(np.asarray, partition)
+    indices, start, size, counts = map(np.asarray, partition[:4])
     shards = [indices[a : a + n] for a, n in zip(start, size, strict=True)]
     assert sorted(np.concatenate(shards)) == list(range(600))
     labels = np.asarray(dataset.train.labels)

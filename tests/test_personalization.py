@@ -172,6 +172,7 @@ def test_dp_fedavg_survives_an_audit_that_catches_a_tenth_of_its_noise():
     assert 0 < audited(1, canary_scores) < 1 < audited(0.1, canary_scores)
 
 
+@pytest.mark.heavy
 def test_every_client_is_charged_the_epsilon_of_dp_accounting_for_every_round(tmp_path):
     settings = {"privacy": {"name": "dp_fedavg", "sampling_rate": 0.3}, "planned_rounds": 9}
     for rounds in (2, 9):

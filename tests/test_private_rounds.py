@@ -263,6 +263,7 @@ def test_bad_private_settings_are_named(tmp_path, capsys, settings, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.heavy
 def test_a_run_reports_each_uavs_own_epsilon_and_resumes_within_its_plan(tmp_path):
     settings = PRIVATE | {"selection.name": "random", "selection.count": 2, "rounds": 6}
     whole, summary = jswarm.train("quickstart", settings, tmp_path / "whole")

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.real_data
 
 
 @pytest.mark.skipif(not DEBIAN_FOLDER.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+@pytest.mark.long
 def test_shang_learns_as_the_paper_does(tmp_path):
     # The command has every core and a tuned allocator, which this process has not.
     process = helpers.start("train", "--config=shang", "--config.rounds=5", f"--workdir={tmp_path}")
@@ -64,6 +65,7 @@ def test_neurobenchs_own_weights_give_its_accuracy_and_rates():
 
 
 @needs_speech
+@pytest.mark.long
 def test_pereira_runs_under_both_rate_rules_with_and_without_privacy(tmp_path):
     settings = SPEECH | {"rounds": 1, "selection.name": "rate_change", "paired": True}
     assert jswarm.train("pereira", settings, tmp_path).summary["epsilon"] <= 5

@@ -17,6 +17,7 @@ MODEL_BITS = 32 * (70 * 12 + 12 + 12 * 10 + 10)
 
 
 @pytest.mark.parametrize("chunk", [1, 2, 5])
+@pytest.mark.heavy
 def test_a_vmapped_round_agrees_with_a_plain_loop(data, chunk):
     # Adam's first steps would blow rounding in a gradient near zero up to a full step.
     training = federated.Training(1.0, 8, 2, federated.Sgd(0.5), clients_per_chunk=chunk)

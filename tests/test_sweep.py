@@ -105,6 +105,7 @@ def test_a_wider_grid_runs_only_what_is_new(copy):
     assert before.items() < stamps(copy).items()
 
 
+@pytest.mark.heavy
 def test_points_at_different_rounds_share_a_batch_and_end_as_if_unbroken(tmp_path):
     settings = SKIP | {"battery.name": "finite", "battery.capacity_wh": 0.2}
     over = {"seed": range(7)}

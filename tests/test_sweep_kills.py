@@ -6,7 +6,7 @@ import pytest
 import jswarm
 from tests import helpers, test_resume
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def saved(folder):

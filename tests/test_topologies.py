@@ -65,6 +65,7 @@ def used_links(record):
     ],
     ids=["gossip", "clusters", "relay", "buffered"],
 )
+@pytest.mark.heavy
 def test_on_equal_shards_each_gives_the_model_of_the_star(even, parts):
     plain = {"training": federated.Training(0.1, 8, optimizer=federated.Sgd())}
     plain["mobility"] = swarm.RandomHeading(side_m=4000.0)
@@ -231,6 +232,7 @@ def idle_gossip(topology, **parts):
     )
 
 
+@pytest.mark.heavy
 def test_a_ring_contracts_at_its_second_eigenvalue():
     distance, _ = distances(
         idle_gossip(federated.Gossip(2, graph="ring")), helpers.dealt([1] * 8), 20

@@ -74,7 +74,7 @@ class DpFedAvg(Privacy):
         return self.restored(Calibration(noise, count, rounds, self._settings())._asdict())  # type: ignore[arg-type]
 
     def spent(self, rounds_trained: np.ndarray | jax.Array) -> np.ndarray:
-        """The epsilon after that many rounds of the run, whether a client took part or not."""
+        """The epsilon after that many rounds, which count whether a client took part or not."""
         (target, delta, rate), (noise, _, planned, _) = self._as_typed(), self.calibrated()
         plan = 1, np.asarray(rounds_trained), int(planned), delta, None
         grid = accounting.grid_for(target, int(planned))

@@ -153,7 +153,8 @@ def _next_state(experiment: Experiment, state: State, stages: Stages) -> State:
         flight=settlement.flight,
         charge=settlement.charge,
         in_sync=delivery.in_sync | settlement.returned,  # The dock has the current model.
-        rounds_trained=state.rounds_trained + invitation.selected,
+        rounds_trained=state.rounds_trained
+        + (invitation.selected | experiment.privacy.client_level),
         last_energy_j=settlement.ledger.total_j,
         selection=selection_state,
         election=delivery.election_state,

@@ -72,7 +72,8 @@ class State(NamedTuple):
         model: None under `training.skip`.
         flight: Of the UAVs alone, as is `charge`.
         in_sync: `[K]` holds the current model.
-        rounds_trained: `[K]` those begun, whatever became of the update.
+        rounds_trained: `[K]` those begun, whatever became of the update. Under privacy of whole
+            clients, every round, since each costs a client its share of epsilon.
         last_energy_j: `[K]` drawn in the last round.
         memory: With a row for each UAV.
         backlog: Late updates, if any may count in a later round.

@@ -81,10 +81,8 @@ def _train(experiment: Experiment, data: Data, state: State, cohort: Cohort) -> 
         if experiment.personalization.second_model:
             train_own = functools.partial(_train_own, experiment, data, key, uav, active)
             personal = experiment.personalization.train_own(memory.personal, received, train_own)
-        fault, shared = (
-            trees.index(faulty, uav),
-            (split_layers(x, local_layers)[0] for x in (start, model)),
-        )
+        shared = [split_layers(x, local_layers)[0] for x in (start, model)]
+        fault = trees.index(faulty, uav)
         sent, bits, errors = _encode(experiment, data, key, fault, memory.compression, *shared)
         sent, memory = with_layers(received, sent), ClientState(remembered, errors, personal)
         return ClientUpdates(sent, disclosure.report(experiment, report), diagnostics, bits, memory)

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jswarm.core.component import replace
 from jswarm.data import Data
@@ -24,15 +23,11 @@ class Budget:
         self.saved = self.privacy.saved()
         self._name = "gradient_epsilon" if disclosure.escapes_epsilon(experiment) else "epsilon"
 
-    def spent(self, rounds_trained: jax.Array, rounds: ArrayLike) -> dict[str, np.ndarray]:
-        """Each UAV's epsilon after so many `rounds`, `[..., K]`, under the name of its column."""
-        if not self.privacy.protects:
-            return {}
-        every_round = np.broadcast_to(np.expand_dims(rounds, -1), rounds_trained.shape)
-        charged = every_round if self.privacy.client_level else rounds_trained
-        return {self._name: self.privacy.spent(charged)}
+    def spent(self, rounds_trained: jax.Array) -> dict[str, np.ndarray]:
+        """Each UAV's epsilon after each round, `[rounds, K]`, under the name of its column."""
+        return {self._name: self.privacy.spent(rounds_trained)} if self.privacy.protects else {}
 
-    def summary(self, rounds_trained: jax.Array, rounds: int) -> dict[str, float]:
+    def summary(self, rounds_trained: jax.Array) -> dict[str, float]:
         """The run's epsilon, which is the largest, and its delta."""
-        largest = {name: float(x.max()) for name, x in self.spent(rounds_trained, rounds).items()}
+        largest = {name: float(each.max()) for name, each in self.spent(rounds_trained).items()}
         return largest and largest | {"delta": self.privacy.delta}

@@ -81,7 +81,7 @@ class Run:
 
     def extend(self, records: Record, state: State) -> None:
         """Saves further rounds, stacked on a first axis, and the state after them."""
-        epsilons = self.budget.spent(records.uavs.rounds_trained, records.round)
+        epsilons = self.budget.spent(records.uavs.rounds_trained)
         self.totals, rows = tabulate(records, epsilons, self.totals)
         self.state = state
         self.ending = "spent" if records.spent[-1] else None
@@ -160,7 +160,7 @@ class Run:
         return {"horizon": horizon, "identity": facts, "sources": sources}
 
     def _summarize(self, status: str) -> None:
-        budget = self.budget.summary(self.state.rounds_trained, self.totals.rounds)
+        budget = self.budget.summary(self.state.rounds_trained)
         summary = summarize(status, self.totals, self.scores, budget) | environment()
         self.summary = summary | self.layout | self._execution() | self._provenance()
         self.folder.write_json("summary.json", self.summary)
