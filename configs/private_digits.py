@@ -2,8 +2,8 @@
 
     jswarm train --config=private_digits --config.data.path=FOLDER
 
-As in private_speech, each client sends one noisy gradient of all its clips to the leader's Adam. The
-settings were chosen with speakers 2 and 9 held out, and epsilon does not count that search.
+As in private_speech, each client sends one noisy gradient of all its clips to the leader's Adam.
+The settings were chosen with speakers 2 and 9 held out, and epsilon does not count that search.
 """
 
 from ml_collections import ConfigDict

@@ -78,6 +78,10 @@ def test_recomputing_saves_less_and_changes_no_gradient(kind):
             lambda x, c=classifier: federated.batch_gradient(KEY, c, snn.CrossEntropy(), x, batch)
         )
         results.append(step(model))
+        jax.eval_shape(
+            lambda x, c=classifier: bool(c.observe(x, batch.inputs)[1].counts_all(x["params"])),
+            model,
+        )
         pull = jax.eval_shape(lambda x, c=classifier: jax.vjp(c.apply, x, batch.inputs)[1], model)
         saved.append(sum(x.size for x in jax.tree.leaves(pull) if x.ndim > 4))
     chex.assert_trees_all_close(*results, atol=1e-5)

@@ -80,7 +80,7 @@ def test_a_report_has_the_root_of_the_mean_squared_loss(data):
     training, network = federated.Training(0.0, 8), snn.Mlp((12,), neuron=snn.Relu())
     experiment = helpers.experiment(selection=federated.Oort(5), training=training, network=network)
     state, _ = helpers.simulate(experiment, data, 1)
-    dataset, (indices, start, size, _) = jax.device_get(data)
+    dataset, (indices, start, size, *_) = jax.device_get(data)
     outputs = experiment.classifier(data).apply(
         state.model, dataset.transform(dataset.train.inputs)
     )

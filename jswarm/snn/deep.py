@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jswarm.core.component import component
 from jswarm.core.errors import InputError
 from jswarm.core.fields import Widths, field
+from jswarm.snn.activity import COLLECTION
 from jswarm.snn.dynamics import average_pool
 from jswarm.snn.layers import BatchNorm, Conv, Dense, Dropout, GroupNorm, Neurons, flatten
 from jswarm.snn.networks import MAX_LAYERS, TAKES_SPIKES, Network, require_images
@@ -37,7 +38,7 @@ class _Deep(Network):
     )
     steps: int = field(4, "Time steps for which an image is shown", low=1, high=10000)
     recompute: bool = field(
-        False, "Keep only each block's input, and run it again for its gradient"
+        False, "Keep only each convolution's input, and run it again for its gradient"
     )
     neuron: Neuron = field(Lif(), "The neuron model", choices=NEURONS)
     takes_spikes: bool = field(False, TAKES_SPIKES)
@@ -65,10 +66,6 @@ class _Deep(Network):
         steps = len(x) if len(x) > 1 else self.steps
         return BatchNorm(steps=steps, name=name)(x, mask, train, hold=self.neuron.spiking)
 
-    def block[T: nn.Module](self, cls: type[T]) -> type[T]:
-        """The class of a block, whose arguments are the input, the mask and `train`."""
-        return nn.remat(cls, static_argnums=(3,)) if self.recompute else cls
-
 
 class _Unit(nn.Module):
     """A convolution, a norm and neurons."""
@@ -83,9 +80,15 @@ class _Unit(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array, train: bool) -> jax.Array:
         network = self.network
-        x = Conv(self.features, self.takes_spikes, self.size, self.stride, name="conv")(x)
-        x = network.normalize(x, mask, train, "norm")
-        return Neurons(network.neuron, network.steps, self.pool, name="neurons")(x)
+
+        def run(unit: _Unit, x: jax.Array, mask: jax.Array) -> jax.Array:
+            x = Conv(unit.features, unit.takes_spikes, unit.size, unit.stride, name="conv")(x)
+            x = network.normalize(x, mask, train, "norm")
+            return Neurons(network.neuron, network.steps, unit.pool, name="neurons")(x)
+
+        # Reports hold counts that must stay constants, and need no gradient.
+        recomputes = network.recompute and not self.is_mutable_collection(COLLECTION)
+        return (nn.remat(run) if recomputes else run)(self, x, mask)
 
 
 @component
@@ -106,7 +109,7 @@ class Vgg(_Deep):
         (x, spikes), spiking = self.encode(x, train), self.neuron.spiking
         for i, (width, _, last) in enumerate(_layers(self.channels, self.depths), 1):
             pool, stride = last and self.downsample == "pool", last and self.downsample == "stride"
-            unit = self.block(_Unit)(self, width, spikes, 1 + stride, pool=pool, name=f"layer{i}")
+            unit = _Unit(self, width, spikes, 1 + stride, pool=pool, name=f"layer{i}")
             x, spikes = unit(x, mask, train), spiking
         x = flatten(x)
         for i, width in enumerate((*self.hidden, classes), 1):
@@ -156,13 +159,13 @@ class ResNet(_Deep):
     def forward(self, x: jax.Array, classes: int, mask: jax.Array, train: bool) -> jax.Array:
         require_images(x, "resnet", halvings=len(self.channels) - 1)
         x, spikes = self.encode(x, train)
-        x = self.block(_Unit)(self, self.channels[0], spikes, name="stem")(x, mask, train)
+        x = _Unit(self, self.channels[0], spikes, name="stem")(x, mask, train)
         for i, (width, first, _) in enumerate(_layers(self.channels, self.depths), 1):
             halves = first and i > 1
             if halves and self.downsample == "pool":
                 x = average_pool(x)
             stride = 1 + (halves and self.downsample == "stride")
-            x = self.block(_SewBlock)(self, width, stride, name=f"block{i}")(x, mask, train)
+            x = _SewBlock(self, width, stride, name=f"block{i}")(x, mask, train)
         return Dense(classes, bias=True, name="dense1")(jnp.mean(x, (1, 2)))
 
 

@@ -66,8 +66,7 @@ class Gossip(Topology):
     )
     step_size: float | None = field(
         None,
-        "Of the averaging. Unless set, 4 times the share of the bits that compression leaves, and "
-        "at most 1",
+        "Of the averaging; unless set, the share of a model's bits that compression leaves",
         low=0,
         high=1,
     )
@@ -131,7 +130,8 @@ class Gossip(Topology):
             .at[transfers.sender]
             .min(jnp.where(transfers.used, transfers.rate_bps, jnp.inf))
         )
-        suited = jnp.minimum(4 * compressed_bits / whole_bits, 1)
+        # Estimates lag, and at about twice this step, top-k's diverge.
+        suited = jnp.minimum(compressed_bits / whole_bits, 1)
         step_size = suited if self.step_size is None else self.step_size
         return timeline, Delivery(
             aggregated=senders,
