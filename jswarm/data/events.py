@@ -200,8 +200,9 @@ def _read_aedat(path: Path) -> np.ndarray:
 
 def _spans(table: Path) -> list[list[int]]:
     with naming(table):
-        lines = table.read_text("utf-8-sig").splitlines()
-        rows = [re.findall(r"\d+(?:\.\d+)?", x) for x in lines if re.match(r"\W*\d", x)]
+        text = table.read_text("utf-8-sig")
+        below_header = re.split(r"(?i)class\W+start.*", text)[-1].splitlines()
+        rows = list(filter(None, (re.findall(r"\d+(?:\.\d+)?", line) for line in below_header)))
         spans = [[int(float(number)) for number in row] for row in rows]
         if not spans or any(len(x) != 3 or not 1 <= x[0] <= 11 or x[1] >= x[2] for x in spans):
             raise ValueError("each row needs a class from 1 to 11, a start, and a later end")
