@@ -104,11 +104,6 @@ class Links(NamedTuple):
         """The rates of those `paths`, each on its sender's usual bandwidth, in bit/s."""
         return self.paths(sender, receiver).rates_bps(self.bandwidth_hz[sender])
 
-    def for_each_node(self, score: Callable[[jax.Array], jax.Array]) -> jax.Array:
-        """`score(node)` for every node, a block of nodes at a time."""
-        nodes = len(self.position_m)
-        return map_in_blocks(score, nodes, nodes)
-
     def among_first(self, count: int) -> Links:
         """The links between the first so many nodes."""
         names = "position_m", "power_dbm", "bandwidth_hz"
