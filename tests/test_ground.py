@@ -175,3 +175,11 @@ def test_gradients_reach_the_flying_aggregator_through_every_topology(served):
         both = jax.jit(jax.value_and_grad(time_s))
         (low, _), (_, slope), (high, _) = (both(x, experiment) for x in (-2.0, 0.0, 2.0))
         assert_allclose(slope, (high - low) / 4, 0.01)
+
+
+def test_a_clock_rate_may_be_given_for_each_uav_and_each_device():
+    clocks_hz = np.arange(1, 6) * 1e9
+    for given, expected in ((clocks_hz, clocks_hz), (clocks_hz[:2], [1e9, 2e9, 1e9, 1e9, 1e9])):
+        assert_allclose(
+            GROUND.extend(swarm.Processor(given), 2, "frequency_hz").frequency_hz, expected
+        )

@@ -1,6 +1,5 @@
 """Clients on the ground, which the UAVs serve."""
 
-import dataclasses
 from typing import Any
 
 import jax
@@ -53,14 +52,16 @@ class Ground:
     def extend[T](self, part: T, uavs: int, name: str) -> T:
         """A radio or a processor whose values for each UAV go on to the devices.
 
-        Those get their own value of the field `name`, and the UAVs' mean of any other.
+        Those get their own value of the field `name`, and the UAVs' mean of any other. A field
+        that already has a value for each of both stays as it is.
         """
-        if not self.devices or not dataclasses.is_dataclass(part):
+        if not self.devices:
             return part
         values = {
             item.name: jnp.broadcast_to(getattr(part, item.name), uavs)
             for item in fields_of(type(part)).values()  # type: ignore[arg-type]
             if item.name == name or (item.kind == PerUav and np.ndim(getattr(part, item.name)))
+            if np.shape(getattr(part, item.name)) != (uavs + self.devices,)
         }
         own = {key: getattr(self, key) if key == name else x.mean() for key, x in values.items()}
         return replace(part, {key: self.append(x, own[key]) for key, x in values.items()})  # type: ignore[return-value]
