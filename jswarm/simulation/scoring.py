@@ -77,10 +77,8 @@ def _local_accuracy(experiment: Experiment, data: Data, local: LocalModels) -> j
 
 def _personal_accuracy(experiment: Experiment, data: Data, state: State) -> dict[str, jax.Array]:
     """That of each client's own model on its held-out examples, and of all those together."""
-    dataset, (indices, start, size, _, held_out) = (
-        data.dataset,
-        jax.tree.map(jnp.asarray, data.partition),
-    )
+    dataset = data.dataset
+    indices, start, size, _, held_out = jax.tree.map(jnp.asarray, data.partition)
     batch_size = min(experiment.evaluation.batch_size or 256, experiment.training.batch_size)
 
     def count_right(uav: jax.Array) -> jax.Array:

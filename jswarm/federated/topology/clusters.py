@@ -219,11 +219,8 @@ def _meet(
     medium: Medium, electorate: Electorate, timeline: Timeline, heads: jax.Array, senders: jax.Array
 ) -> tuple[Timeline, _Summit]:
     """The `heads[K]` form a star of their own, to which the `senders[K]` report."""
-    nodes, heads, senders = (
-        jnp.arange(len(heads)),
-        heads & timeline.present,
-        senders & timeline.present,
-    )
+    nodes = jnp.arange(len(heads))
+    heads, senders = heads & timeline.present, senders & timeline.present
     leader, _ = electorate.elect(heads, senders)
     leads = heads & (nodes == leader)
     uploaders, bits = senders & ~leads & leads.any(), jnp.full(len(nodes), medium.broadcast_bits)
